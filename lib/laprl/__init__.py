@@ -1,0 +1,39 @@
+"""Laplacian representation learning for reinforcement learning.
+
+The names listed here are the public library. The subpackages serve the notebooks.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from laprl.laplacian.learner import LaplacianLearner
+    from laprl.laplacian.objectives import AGDO, ALLO, GDO, GGDO
+    from laprl.laplacian.pairs import temporal_pairs
+    from laprl.laplacian.score import cosine_score
+    from laprl.laplacian.spectrum import exact_spectrum
+
+__all__ = [
+    "AGDO",
+    "ALLO",
+    "GDO",
+    "GGDO",
+    "LaplacianLearner",
+    "cosine_score",
+    "exact_spectrum",
+    "temporal_pairs",
+]
+
+
+def __getattr__(name: str) -> object:
+    """Import on first use, so that the command line starts without loading PyTorch."""
+    if name in __all__:
+        for module in ("spectrum", "score", "objectives", "pairs", "learner"):
+            names = vars(import_module(f"laprl.laplacian.{module}"))
+            if name in names:
+                return names[name]
+    raise AttributeError(f"module 'laprl' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Networks and single learning steps. The loops that order them are in the notebooks."""

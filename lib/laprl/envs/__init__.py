@@ -1,0 +1,1 @@
+"""Atari, grid worlds and Gymnasium behind one vector interface."""

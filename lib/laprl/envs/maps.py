@@ -1,0 +1,99 @@
+"""Grid-world maps: the four of Ahmed et al., and any other from a text file."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floor = NDArray[np.bool_]
+MAX_FREE_CELLS = 10_000
+MAX_BYTES = 1_000_000
+WALLS, FLOORS = "Xx#", " ."
+
+
+def _room_1(floor: Floor) -> None:
+    floor[1:-1, 1:-1] = True
+
+
+def _room_4(floor: Floor) -> None:
+    floor[1:-1, 1:-1] = True
+    floor[6, :] = floor[1:6, 6] = floor[7:12, 7] = False
+    floor[6, 3] = floor[6, 10] = floor[2, 6] = floor[9, 7] = True
+
+
+def _maze_9(floor: Floor) -> None:
+    floor[1:8, 7] = floor[4, 1:8] = True
+
+
+def _maze_11(floor: Floor) -> None:
+    floor[5, 1:10] = floor[1:10, 5] = True
+
+
+MAPS: dict[str, tuple[int, Callable[[Floor], None]]] = {
+    "GridRoom-1": (17, _room_1),
+    "GridRoom-4": (13, _room_4),
+    "GridMaze-9": (9, _maze_9),
+    "GridMaze-11": (11, _maze_11),
+}
+
+
+def read_map(source: str | Path) -> str:
+    """The map of this name, or in this file, checked and written with `X` and `.`."""
+    if isinstance(source, str) and source in MAPS:
+        side, carve = MAPS[source]
+        floor = np.zeros((side, side), bool)
+        carve(floor)
+    else:
+        try:
+            if Path(source).stat().st_size > MAX_BYTES:
+                raise ValueError(f"the file is over the limit of {MAX_BYTES:,} bytes")
+            floor = parse_map(Path(source).read_text("utf-8-sig"))
+        except UnicodeDecodeError:
+            raise ValueError(f"map {source}: the file is not UTF-8 text") from None
+        except ValueError as error:
+            raise ValueError(f"map {source}: {error}") from None
+    return "\n".join("".join(row) for row in np.where(floor, ".", "X"))
+
+
+def parse_map(text: str) -> Floor:
+    """True where there is floor. Messages count the rows of the text from 1."""
+    lines = text.splitlines()
+    filled = [number for number, line in enumerate(lines) if line.strip()]
+    if not filled:
+        raise ValueError("it is empty")
+    first, rows = filled[0] + 1, lines[filled[0] : filled[-1] + 1]
+    if all(row.rstrip().endswith(tuple(WALLS)) for row in rows):
+        # Blanks beyond a wall that closes every row are not floor.
+        stripped = [row.rstrip() for row in rows]
+        rows = stripped if len(set(map(len, stripped))) == 1 else rows
+    for number, row in enumerate(rows, first):
+        if unknown := [character for character in row if character not in WALLS + FLOORS]:
+            raise ValueError(
+                f"row {number} has the unknown character {unknown[0]!r}; "
+                "use X or # for walls, and space or . for floor"
+            )
+        if len(row) != len(rows[0]):
+            raise ValueError(
+                f"it is ragged: row {number} has {len(row)} cells and row {first} has {len(rows[0])}"
+            )
+    floor = np.array([[character in FLOORS for character in row] for row in rows])
+    if not floor.any():
+        raise ValueError("it is empty: there is no free cell")
+    if floor.sum() > MAX_FREE_CELLS:
+        raise ValueError(f"{floor.sum():,} free cells are over the limit of {MAX_FREE_CELLS:,}")
+    _check_connected(floor, first)
+    return floor
+
+
+def _check_connected(floor: Floor, first_row: int) -> None:
+    from scipy.ndimage import label  # Slow to import, and built-in maps do not need it.
+
+    regions, count = label(floor)
+    if count > 1:
+        largest = np.bincount(regions[floor]).argmax()
+        row, column = np.argwhere(floor & (regions != largest))[0]
+        raise ValueError(
+            f"it is disconnected: the cell in row {row + first_row}, column {column + 1} "
+            "cannot be reached from the rest"
+        )

@@ -1,0 +1,1 @@
+"""The Laplacian: objectives, pairs, the learner and exact answers. No I/O."""

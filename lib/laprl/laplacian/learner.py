@@ -1,0 +1,219 @@
+"""Train any encoder towards the Laplacian's smoothest eigenvectors."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from laprl.laplacian.graph import Pairs
+from laprl.laplacian.objectives import Objective
+from laprl.laplacian.pairs import Array, as_tensor
+from laprl.laplacian.readout import effective_rank, orthogonality_error, rayleigh_ritz
+
+STATE_FORMAT = 1
+
+
+class LaplacianLearner:
+    """An encoder, its objective, Adam, and running moments for the Rayleigh–Ritz read-out.
+
+    Args:
+        encoder: maps a batch of observations to (batch, dim), or to (batch, actions, dim) for
+            state-action nodes. Floats reach it in its own dtype, and integers unchanged.
+        objective: `AGDO`, `ALLO`, `GDO` or `GGDO`.
+        lr: Adam's step size. Assign to `learner.lr` to follow a schedule.
+        batch_size: an update that is given more pairs draws this many. None takes them all.
+        max_grad_norm: clip the gradient to this norm.
+        moment_decay: the read-out averages about 1 / (1 − moment_decay) updates.
+        chunk: the most rows to encode at once, where that does not change the result.
+        seed: for drawing batches.
+    """
+
+    def __init__(
+        self,
+        encoder: nn.Module,
+        objective: Objective,
+        *,
+        lr: float = 1e-3,
+        batch_size: int | None = 1024,
+        max_grad_norm: float | None = None,
+        moment_decay: float = 0.99,
+        chunk: int = 256,
+        seed: int = 0,
+    ) -> None:
+        self._parameters = [p for p in encoder.parameters() if p.requires_grad]
+        if not self._parameters:
+            raise ValueError("the encoder has no parameter to train")
+        if not 0 <= moment_decay < 1:
+            raise ValueError(f"moment_decay must be in [0, 1), got {moment_decay}")
+        if chunk < 1 or (batch_size is not None and batch_size < 1):
+            raise ValueError("batch_size and chunk must be positive")
+        self._like = self._parameters[0]
+        self.encoder, self.objective = encoder, objective.to(self._like)
+        self.lr, self.updates = lr, 0
+        self._batch_size, self._max_grad_norm = batch_size, max_grad_norm
+        self._moment_decay, self._chunk, self._seed = moment_decay, chunk, seed
+        self._optimizer = torch.optim.Adam(self._parameters, lr, fused=True)
+        self._moments = self._like.new_zeros(2, objective.dim, objective.dim)  # Dirichlet, Gram
+        self._moment_mass = 0.0
+        self._ritz: tuple[Tensor, Tensor] | None = None
+        self._shape: tuple[int, ...] | None = None
+        self._last: dict[str, Tensor | float] = {}
+
+    def update(self, pairs: Pairs, *, encoded: Tensor | None = None) -> None:
+        """Take one gradient step.
+
+        `encoded` is the encoder's present output on every row of `pairs`, if it is at hand. The
+        step then uses all the pairs, and back-propagates `chunk` rows at a time.
+        """
+        rng = np.random.default_rng([self._seed, self.updates])
+        if encoded is None:
+            large = self._batch_size is not None and len(pairs) > self._batch_size
+            pairs = pairs.sample(self._batch_size or 0, rng) if large else pairs.compact()
+            features = self.encoder(self._prepare(pairs.observations))
+        else:
+            features = encoded.detach().requires_grad_()
+        self._check_output(features, pairs)
+
+        differences = pairs.differences(features)
+        batches = [pairs.anchor_rows(features, batch) for batch in pairs.split(rng) or [None]]
+        errors = [self.objective.error(rows) for rows in batches]
+        loss = self.objective(differences.square().sum(0), errors[0], errors[-1])
+        self._optimizer.zero_grad()
+        loss.backward()
+        if encoded is not None:
+            assert features.grad is not None
+            chunks = pairs.observations.split(self._chunk), features.grad.split(self._chunk)
+            for rows, gradient in zip(*chunks, strict=True):
+                self.encoder(self._prepare(rows)).backward(gradient)
+
+        norm = nn.utils.get_total_norm([p.grad for p in self._parameters if p.grad is not None])
+        if self._max_grad_norm is not None:
+            nn.utils.clip_grads_with_norm_(self._parameters, self._max_grad_norm, norm)
+        self._optimizer.param_groups[0]["lr"] = self.lr
+        self._optimizer.step()
+        self.objective.ascend(errors[0], errors[-1])
+        self._record(differences, batches, self._moment_decay)
+        self.updates += 1
+        self._last = {
+            "loss": loss.detach(),
+            "grad_norm": norm,
+            "effective_sample_size": pairs.effective_fraction,
+        }
+
+    def calibrate(self, pairs: Pairs) -> None:
+        """Replace the running moments by those of the present encoder on all of `pairs`."""
+        features = self.encode(pairs.observations)
+        self._check_output(features, pairs)
+        self._record(pairs.differences(features), [pairs.anchor_rows(features)], decay=0.0)
+
+    def encode(self, observations: Array) -> Tensor:
+        """The encoder's raw output, detached. Any leading dimensions are batch dimensions."""
+        rows = as_tensor(observations)
+        shape = tuple(rows.shape[1:]) if self._shape is None else self._shape
+        batch = rows.shape[: rows.ndim - len(shape)]
+        if rows.shape[len(batch) :] != shape:
+            expected = ", ".join(["...", *map(str, shape)])
+            raise ValueError(f"observations: expected shape ({expected}), got {tuple(rows.shape)}")
+        with torch.no_grad(), _evaluating(self.encoder):
+            chunks = rows.reshape(batch.numel(), *shape).split(self._chunk)
+            output = torch.cat([self.encoder(self._prepare(chunk)) for chunk in chunks])
+        return output.reshape(*batch, *output.shape[1:])
+
+    def features(self, observations: Array) -> Tensor:
+        """Orthonormal features, detached and smoothest first. The first is the constant."""
+        output = self.encode(observations)
+        return output @ self._read_out()[1].to(output)
+
+    def eigenvalues(self) -> Tensor:
+        """The features' eigenvalues, rising from zero. NaN marks a dimension not yet learned."""
+        return self._read_out()[0].to(self._like, copy=True)
+
+    def diagnostics(self) -> dict[str, float]:
+        """Signs of health that need no ground truth; docs/metrics.md defines them."""
+        dirichlet, gram = self._mean_moments()
+        return {
+            "graph_term": float(dirichlet.diag().mean()),
+            "orthogonality_error": orthogonality_error(gram),
+            "effective_rank": effective_rank(gram),
+            "barrier": float(self.objective.barrier),
+            **{name: float(value) for name, value in self._last.items()},
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of all that training changes, as tensors and plain values."""
+        state = {
+            "format": STATE_FORMAT,
+            "encoder": self.encoder.state_dict(),
+            "objective": self.objective.state_dict(),
+            "optimizer": self._optimizer.state_dict(),
+            "moments": self._moments,
+            "moment_mass": self._moment_mass,
+            "shape": self._shape,
+            "last": self._last,
+            "lr": float(self.lr),
+            "seed": int(self._seed),
+            "updates": self.updates,
+        }
+        return deepcopy(state)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Continue from `state_dict()` of a learner that was built the same way."""
+        if state.get("format") != STATE_FORMAT:
+            raise ValueError(f"expected state format {STATE_FORMAT}, got {state.get('format')}")
+        self.encoder.load_state_dict(state["encoder"])
+        self.objective.load_state_dict(state["objective"])
+        self._optimizer.load_state_dict(deepcopy(state["optimizer"]))
+        self._moments.copy_(state["moments"])
+        self._moment_mass, self._ritz, self._last = state["moment_mass"], None, dict(state["last"])
+        self._shape = None if state["shape"] is None else tuple(state["shape"])
+        self.lr, self._seed, self.updates = state["lr"], state["seed"], state["updates"]
+
+    def _prepare(self, rows: Tensor) -> Tensor:
+        real = rows.is_floating_point() or rows.dtype == torch.bool
+        return rows.to(self._like.device, self._like.dtype if real else rows.dtype)
+
+    def _check_output(self, features: Tensor, pairs: Pairs) -> None:
+        rows, dim, given = len(pairs.observations), self.objective.dim, tuple(features.shape)
+        expected: tuple[int, ...] = (rows, dim)
+        if pairs.actions is not None:
+            seen = max(int(pairs.actions.max()) + 1, given[1] if len(given) == 3 else 0)
+            expected = (rows, pairs.num_actions or seen, dim)
+        if given != expected:
+            axes = "batch, dim" if pairs.actions is None else "batch, actions, dim"
+            raise ValueError(f"encoder output: expected shape {expected} ({axes}), got {given}")
+        self._shape = tuple(pairs.observations.shape[1:])
+
+    @torch.no_grad()
+    def _record(self, differences: Tensor, batches: list[Tensor], decay: float) -> None:
+        self._moments *= decay
+        self._moments[0].addmm_(differences.T, differences)
+        for rows in batches:
+            self._moments[1].addmm_(rows.T, rows, alpha=1 / len(batches))
+        self._moment_mass, self._ritz = decay * self._moment_mass + 1, None
+
+    def _mean_moments(self) -> Tensor:
+        if not self._moment_mass:
+            raise RuntimeError("the learner has seen no pairs yet: call update() first")
+        if not self._moments.isfinite().all():
+            raise FloatingPointError("the Laplacian loss is not finite")
+        return self._moments / self._moment_mass
+
+    def _read_out(self) -> tuple[Tensor, Tensor]:
+        if self._ritz is None:
+            self._ritz = rayleigh_ritz(*self._mean_moments())
+        return self._ritz
+
+
+@contextmanager
+def _evaluating(network: nn.Module) -> Iterator[None]:
+    modes = [(module, module.training) for module in network.modules()]
+    network.eval()
+    try:
+        yield
+    finally:
+        for module, training in modes:
+            module.training = training

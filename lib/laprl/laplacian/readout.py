@@ -1,0 +1,43 @@
+"""The Rayleigh–Ritz read-out, and what else the features' two moment matrices tell."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+Matrix = Float[Tensor, "d d"]
+RANK_TOLERANCE = 1e-6
+"""Directions with less variance than this, relative to the largest, are float32 round-off."""
+
+
+def rayleigh_ritz(dirichlet: Matrix, gram: Matrix) -> tuple[Float[Tensor, " d"], Matrix]:
+    """Solve dirichlet·v = λ·gram·v: the best eigenvectors within the span of the features.
+
+    `features @ rotation` is orthonormal and smoothest first. If the features span fewer than d
+    dimensions, the missing columns are zero and their eigenvalues are NaN.
+    """
+    dirichlet, gram = dirichlet.double(), gram.double()
+    variance, directions = torch.linalg.eigh(gram)
+    kept = variance > RANK_TOLERANCE * variance[-1]
+    whiten = directions[:, kept] / variance[kept].sqrt()
+    values, vectors = torch.linalg.eigh(whiten.T @ dirichlet @ whiten)
+    eigenvalues, rotation = torch.full_like(variance, torch.nan), torch.zeros_like(gram)
+    eigenvalues[: len(values)], rotation[:, : len(values)] = values.clamp(min=0), whiten @ vectors
+    # Agreeing in sign with the raw feature of the same index keeps signs steady over training.
+    return eigenvalues, rotation * torch.where((gram @ rotation).diag() < 0, -1.0, 1.0)
+
+
+def effective_rank(gram: Matrix) -> float:
+    """exp of the entropy of the Gram matrix's normalised eigenvalues: d if orthonormal."""
+    variance = torch.linalg.eigvalsh(gram.double()).clamp(min=0)
+    return float(torch.special.entr(variance / variance.sum()).sum().exp())
+
+
+def orthogonality_error(gram: Matrix) -> float:
+    """‖Gram − I‖_F / √d: 0 if orthonormal, and 1 if every feature is zero."""
+    identity = torch.eye(len(gram), device=gram.device)
+    return float((gram - identity).norm() / len(gram) ** 0.5)
+
+
+def feature_drift(before: Tensor, after: Tensor) -> float:
+    """‖after − before‖ / ‖before‖, for the features of the same observations."""
+    return float((after - before).norm() / before.norm())

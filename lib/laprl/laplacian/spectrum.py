@@ -1,0 +1,120 @@
+"""Exact stationary distributions and Laplacian spectra of finite Markov chains."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+from numpy.typing import ArrayLike, NDArray
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import LinearOperator, eigsh, splu, spsolve
+
+Floats = NDArray[np.float64]
+TIE = 1e-8
+"""Eigenvalues closer than this share an eigenspace. Real gaps on the maps go down to 4e-4."""
+DENSE_LIMIT = 600
+SHIFT = 1e-4
+
+
+@dataclass(frozen=True)
+class Spectrum:
+    """The smallest eigenpairs, to the end of the last eigenspace that was asked for.
+
+    The eigenvectors are columns, orthonormal under the weights `stationary`.
+    """
+
+    eigenvalues: Floats
+    eigenvectors: Floats
+    stationary: Floats
+
+
+def exact_spectrum(transitions: Any, dim: int | None = None, *, restart: float = 0.0) -> Spectrum:
+    """The spectrum of L = I − ½(P + D⁻¹PᵀD), with D the stationary distribution of P.
+
+    Args:
+        transitions: a dense or sparse n × n matrix whose rows sum to 1.
+        dim: how many eigenpairs are needed; all by default.
+        restart: the probability with which the chain jumps to a uniformly drawn node instead.
+    """
+    chain = _checked(transitions)
+    nodes = chain.shape[0]
+    if dim is not None and not 1 <= dim <= nodes:
+        raise ValueError(f"dim must be from 1 to the {nodes} nodes, got {dim}")
+    rho = stationary_distribution(chain, restart)
+    flow = sparse.diags_array((1 - restart) * rho) @ chain
+    if dim is None or nodes <= DENSE_LIMIT or 4 * dim > nodes:
+        return form_spectrum(
+            dirichlet_matrix(flow.toarray() + restart * rho[:, None] / nodes), rho, dim
+        )
+    return _sparse_spectrum(flow, rho, restart, dim)
+
+
+def stationary_distribution(chain: sparse.csr_array, restart: float = 0.0) -> Floats:
+    """ρ with ρᵀ = ρᵀ((1 − restart)·P + restart·uniform)."""
+    nodes = chain.shape[0]
+    if not 0 <= restart < 1:
+        raise ValueError(f"restart must be in [0, 1), got {restart}")
+    system = (sparse.eye_array(nodes) - (1 - restart) * chain.T).tocsc()
+    if restart:
+        rho = spsolve(system, np.ones(nodes))
+    elif connected_components(chain > 0, connection="strong")[0] > 1:
+        raise ValueError("some node cannot reach another: give restart a small positive value")
+    else:  # Fix ρ(0) = 1 and solve for the rest.
+        rho = np.append(1.0, spsolve(system[1:, 1:], -system[1:, [0]].toarray().ravel()))
+    return rho / rho.sum()
+
+
+def dirichlet_matrix(flow: Floats) -> Floats:
+    """The matrix A with fᵀAf = ½ Σ flow(x, y)·(f(x) − f(y))²."""
+    symmetric = (flow + flow.T) / 2
+    return np.diag(symmetric.sum(1)) - symmetric
+
+
+def form_spectrum(dirichlet: Floats, measure: Floats, dim: int | None = None) -> Spectrum:
+    """Solve dirichlet·u = λ·diag(measure)·u."""
+    root = np.sqrt(measure)
+    values, vectors = scipy.linalg.eigh(dirichlet / root / root[:, None], driver="evd")
+    return _smallest(values, vectors, measure, dim or len(measure))
+
+
+def _smallest(values: Floats, vectors: Floats, measure: Floats, dim: int) -> Spectrum:
+    count = int(np.sum(values <= values[dim - 1] + TIE))
+    eigenvectors = vectors[:, :count] / np.sqrt(measure)[:, None]
+    eigenvectors[:, 0] *= np.copysign(1, eigenvectors[:, 0] @ measure)
+    return Spectrum(np.maximum(values[:count], 0), eigenvectors, measure)
+
+
+def _sparse_spectrum(flow: sparse.csr_array, rho: Floats, restart: float, dim: int) -> Spectrum:
+    """Shift-and-invert Lanczos. Restarts add a term of rank two, which Woodbury's identity takes."""
+    nodes, root = len(rho), np.sqrt(rho)
+    scale = sparse.diags_array(1 / root)
+    shifted = (1 + SHIFT) * sparse.eye_array(nodes) - scale @ (flow + flow.T) @ scale / 2
+    solve = splu(shifted.tocsc()).solve
+    left = np.stack([root, 1 / (nodes * root)], 1) * np.sqrt(restart / 2)
+    right, solved = left[:, ::-1].T, solve(left)
+    correction = solved @ np.linalg.inv(np.eye(2) - right @ solved)
+
+    def inverse(vector: Floats) -> Floats:
+        partial = solve(vector)
+        return partial + correction @ (right @ partial)
+
+    operator = LinearOperator((nodes, nodes), inverse, dtype=np.float64)
+    start, count = np.random.default_rng(0).normal(size=nodes), 2 * dim + 8
+    while True:
+        inverses, vectors = eigsh(operator, min(count, nodes - 1), which="LA", v0=start)
+        spectrum = _smallest(1 / inverses[::-1] - SHIFT, vectors[:, ::-1], rho, dim)
+        if len(spectrum.eigenvalues) < count:
+            return spectrum
+        count *= 2
+
+
+def _checked(transitions: ArrayLike) -> sparse.csr_array:
+    matrix: Any = transitions if sparse.issparse(transitions) else np.asarray(transitions)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"transitions: expected shape (n, n), got {matrix.shape}")
+    chain = sparse.csr_array(matrix, dtype=np.float64)
+    sums = chain.sum(1)
+    if chain.min() < 0 or not np.allclose(sums, 1, atol=1e-5):
+        raise ValueError("transitions: every row must hold probabilities that sum to 1")
+    return sparse.csr_array(sparse.diags_array(1 / sums) @ chain)

@@ -1,0 +1,1 @@
+"""Score tables, aggregation and plots."""

@@ -1,0 +1,1 @@
+"""Settings, the run store, and the execution of notebooks on cores or on Slurm."""
