@@ -1,0 +1,182 @@
+"""What the Atari report reads, and what it must say about it."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from laprl.report.scores import COLUMNS, normalise, read_references, read_scores
+
+FORMAT = 1
+
+
+def _no_runs() -> pd.DataFrame:
+    return pd.DataFrame(columns=list(COLUMNS))
+
+
+@dataclass(frozen=True)
+class Results:
+    """Raw scores and, for a study, the tables that go with them."""
+
+    scores: pd.DataFrame = field(default_factory=_no_runs)
+    references: pd.DataFrame = field(default_factory=read_references)
+    runs: pd.DataFrame = field(default_factory=_no_runs)
+    curves: pd.DataFrame = field(default_factory=_no_runs)
+    shapley: pd.DataFrame = field(default_factory=_no_runs)
+    note: str = ""
+    missing: tuple[str, ...] = ()
+
+    @cached_property
+    def methods(self) -> list[str]:
+        return list(self.scores["method"].unique())
+
+    @cached_property
+    def normalised(self) -> pd.DataFrame:
+        """Human-normalised scores, on every game that has references."""
+        return normalise(self.scores, self.references)
+
+    @cached_property
+    def common(self) -> pd.DataFrame:
+        """Human-normalised scores on the games that every one of their methods has."""
+        return on_common_games(self.normalised)
+
+    @cached_property
+    def raw(self) -> pd.DataFrame:
+        """Scores on environments that have no references."""
+        return self.scores[~self.scores["game"].isin(self.references.index)]
+
+    @cached_property
+    def capped(self) -> pd.DataFrame:
+        """Runs in which an evaluation game was cut at the cap."""
+        return self.runs[self.runs["capped"] > 0] if "capped" in self.runs else _no_runs()
+
+    def baseline(self, asked: str | None) -> str:
+        """The method that the others are compared with."""
+        methods = list(self.common["method"].unique())
+        if asked and methods and asked not in methods:
+            raise ValueError(f"the baseline {asked!r} is none of {listed(methods)}")
+        return asked or ("PQN:S" if "PQN:S" in methods else next(iter(methods), ""))
+
+    def caption(self, shown: pd.DataFrame) -> str:
+        """Budget, seeds and caveats for a figure or table of the runs in `shown`."""
+        runs = shown[["method", "game", "seed"]].drop_duplicates()
+        seeds = runs.groupby(["method", "game"]).size()
+        games = runs["game"].nunique()
+        steps = self.runs.merge(runs)["steps"] if len(self.runs) else []
+        parts = [
+            f"Budget: {span(steps)} steps a run." if len(steps) else "The budget is not given.",
+            f"{games} game{'s' * (games != 1)}, {span(seeds)} seed{'s' * int(seeds.max() != 1)} "
+            "a method and game.",
+        ]
+        if len(self.capped) and (capped := len(self.capped.merge(runs))):
+            parts.append(f"Evaluation games were cut at the cap in {capped} of {len(runs)} runs.")
+        if self.missing:
+            parts.append(f"Incomplete study; runs missing: {len(self.missing)} (see notes.md).")
+        return " ".join([*parts, self.note]).strip()
+
+    def aggregate_caption(self) -> str:
+        """The caption of anything aggregated over games, which names what is left out."""
+        parts = [self.caption(self.common)]
+        for kind in ("game", "method"):
+            if left := sorted(set(self.scores[kind]) - set(self.common[kind])):
+                parts.append(f"Left out (see notes.md): {listed(left)}.")
+        seeds = self.common.groupby(["method", "game"]).size()
+        if seeds.max() == 1:
+            parts.append("One seed gives no intervals.")
+        elif seeds.min() == 1:
+            parts.append("Games with one seed add no width, so intervals are too narrow or absent.")
+        elif seeds.min() < 5:
+            parts.append("With so few seeds, bootstrap intervals are too narrow.")
+        return " ".join(parts)
+
+    def notes(self) -> list[str]:
+        """Everything that is missing, left out or cut short, one sentence each."""
+        notes = [self.note] if self.note else []
+        notes += [f"Missing, having failed or not yet run: {label}." for label in self.missing]
+        if self.scores.empty:
+            return [*notes, "There are no scores; only the published table is drawn."]
+        methods = list(self.normalised["method"].unique())
+        for game, rows in self.normalised.groupby("game"):
+            if absent := [method for method in methods if method not in set(rows["method"])]:
+                notes.append(f"{game} is left out of aggregates: no score for {', '.join(absent)}.")
+        if methods and self.common.empty:
+            notes.append("No game is common to all methods, so there are no aggregates.")
+        notes += [
+            f"{game} has no random and human scores: it is reported raw and left out of aggregates."
+            for game in sorted(set(self.raw["game"]))
+        ]
+        notes += [
+            f"{method} is left out of aggregates: none of its games has random and human scores."
+            for method in self.methods
+            if methods and method not in methods
+        ]
+        built_in = read_references()
+        for game in sorted(set(self.normalised["game"])):
+            random, human = self.references.loc[game]
+            if game not in built_in.index or list(built_in.loc[game]) != [random, human]:
+                notes.append(f"{game} uses the references given: random {random}, human {human}.")
+        seeds = self.scores.groupby(["method", "game"], sort=False).size()
+        notes += [
+            f"{method} on {game} has {count} of up to {seeds.max()} seeds."
+            for (method, game), count in seeds[seeds < seeds.max()].items()
+        ]
+        notes += [
+            f"{run.method} on {run.game}, seed {run.seed}: {run.capped} of {run.episodes} "
+            "evaluation games were cut at the cap, and count with the points they had then."
+            for run in self.capped.itertuples()
+        ]
+        return notes
+
+
+def load_results(
+    scores: str | Path | None = None,
+    study: str | Path | None = None,
+    references: str | Path | None = None,
+) -> Results:
+    """Read a study's folder, a lone scores file, or neither."""
+    given = Path(references) if references else None
+    table = read_references(given)
+    if not study:
+        return Results(read_scores(Path(scores), given) if scores else _no_runs(), table)
+    folder = Path(study)
+    about = json.loads((folder / "study.json").read_text(encoding="utf-8"))
+    if about["format"] > FORMAT:
+        raise ValueError(
+            f"{folder / 'study.json'} has format {about['format']}, but this version of laprl "
+            f"reads up to format {FORMAT}; upgrade laprl"
+        )
+    # A study's environments were checked when it trained, and may be registered only there.
+    path = Path(scores) if scores else folder / "scores.csv"
+    found = _read_tidy(path)
+    found["score"] = found["score"].astype(float)
+    if not (found["score"].abs() < float("inf")).all():
+        raise ValueError(f"{path} has a score that is empty or not finite")
+    if found.duplicated(["method", "game", "seed"]).any():
+        raise ValueError(f"{path} has two rows for one run")
+    others = (_read_tidy(folder / f"{name}.csv") for name in ("runs", "curves", "shapley"))
+    runs, curves, shapley = others
+    note, missing = about.get("note") or "", tuple(about.get("missing") or ())
+    return Results(found, table, runs, curves, shapley, note, missing)
+
+
+def on_common_games(rows: pd.DataFrame) -> pd.DataFrame:
+    """The rows of games that every method in `rows` has."""
+    methods = rows.groupby("game")["method"].nunique()
+    return rows[rows["game"].isin(methods.index[methods == rows["method"].nunique()])]
+
+
+def span(counts: Iterable[int]) -> str:
+    """'5', or '3 to 5' if the counts differ."""
+    low, high = int(min(counts)), int(max(counts))
+    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
+
+
+def listed(names: list[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
+
+
+def _read_tidy(path: Path) -> pd.DataFrame:
+    return pd.read_csv(path, converters={"method": str, "game": str}, encoding="utf-8-sig")

@@ -1,0 +1,166 @@
+"""Named columns from a CSV file as people and spreadsheets save it."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+MAX_BYTES = 20_000_000
+MAX_ROWS = 100_000
+HEADER_WITHIN = 50  # rows
+SEPARATORS = ",;\t|"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """The stripped text of some columns, and the line of the file that each row is on."""
+
+    path: Path
+    separator: str
+    lines: list[int]
+    columns: dict[str, list[str]]
+
+    def refuse(self, row: int, problem: str) -> NoReturn:
+        raise ValueError(f"{self.path}, line {self.lines[row]}: {problem}")
+
+    def numbers(self, *names: str) -> list[list[float]]:
+        """These columns as finite numbers. All share one decimal mark, which they must settle."""
+        cells = [(row, name, text) for name in names for row, text in enumerate(self.columns[name])]
+        point = [_number(text, ".") for _, _, text in cells]
+        comma = [_number(text, ",") for _, _, text in cells]
+        for (row, name, text), a, b in zip(cells, point, comma, strict=True):
+            if math.isnan(a) and math.isnan(b):
+                self.refuse(row, f"the {name} {quoted(text)} is not a finite number")
+        not_point = [cell for cell, a in zip(cells, point, strict=True) if math.isnan(a)]
+        not_comma = [cell for cell, b in zip(cells, comma, strict=True) if math.isnan(b)]
+        if not_point and not_comma:
+            (row, name, text), (other_row, _, other) = not_point[0], not_comma[0]
+            self.refuse(
+                row,
+                f"the {name} {quoted(text)} has a decimal comma but {quoted(other)} on line "
+                f"{self.lines[other_row]} has a decimal point; use one of them throughout",
+            )
+
+        # 1,234 is a thousand and more only if other cells show that the decimal mark is a point
+        # and that large numbers are grouped. Between commas, a point is a decimal point.
+        values, mark = (comma, ",") if not_point else (point, ".")
+        settled = bool(not_point or not_comma)
+        ungrouped = any(re.match(r"\D?\d{4}", text) for _, _, text in cells)
+        for (row, name, text), a, b in zip(cells, point, comma, strict=True):
+            if a == b or math.isnan(a) or math.isnan(b):
+                continue
+            sure = (settled or self.separator == ",") if mark in text else settled and not ungrouped
+            if not sure:
+                small, large = sorted((a, b), key=abs)
+                self.refuse(
+                    row,
+                    f"the {name} {quoted(text)} could mean {small:g} or {large:g}; "
+                    f"write it as {small:.4f} or {large:.0f}",
+                )
+        count = len(self.lines)
+        return [values[i * count : (i + 1) * count] for i in range(len(names))]
+
+
+def read_sheet(path: Path, names: Sequence[str]) -> Sheet:
+    """Find the header that has all of `names`, and read those columns. No cell may be empty."""
+    text = _read_text(path)
+    separator, header_line, header = _find_header(path, text, names)
+    places = [header.index(name) for name in names]
+    width = max(place for place, name in enumerate(header) if name) + 1
+    sheet = Sheet(path, separator, [], {name: [] for name in names})
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    lengths = []
+    try:
+        for fields in reader:
+            row = [field.strip() for field in fields]
+            if reader.line_num <= header_line or not any(row) or _lower(row) == header:
+                continue
+            if len(sheet.lines) == MAX_ROWS:
+                raise ValueError(f"{path} has more than the limit of {MAX_ROWS:,} rows")
+            sheet.lines.append(reader.line_num)
+            lengths.append(len(row))
+            if any("\n" in field and separator in field for field in row[width - 1 :]):
+                _require_closed_quotes(sheet, text)
+            if any(row[width:]) or len(row) > max(len(header), lengths[0]):
+                sheet.refuse(
+                    -1,
+                    f"{len(row)} fields under a header of {width}; "
+                    f"put quotes round any value that contains {separator!r}",
+                )
+            for name, place in zip(names, places, strict=True):
+                if place >= len(row) or not row[place]:
+                    sheet.refuse(-1, f"the {name} is empty")
+                if "\n" in row[place]:
+                    sheet.refuse(-1, f"the {name} spans several lines; is a quote left open?")
+                sheet.columns[name].append(row[place])
+    except csv.Error as error:
+        raise ValueError(f"{path}, line {reader.line_num}: {error}") from None
+    return sheet
+
+
+def quoted(text: str) -> str:
+    """`text` as it can appear in a one-line message."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def _require_closed_quotes(sheet: Sheet, text: str) -> None:
+    """An open quote in a column that is not read would silently swallow the rows after it."""
+    if text.count('"') % 2:
+        sheet.refuse(-1, "a quote on or above this line is never closed")
+
+
+def _read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise ValueError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ValueError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise ValueError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'") from None
+
+
+def _lower(row: list[str]) -> list[str]:
+    return [field.strip().lower() for field in row]
+
+
+def _find_header(path: Path, text: str, names: Sequence[str]) -> tuple[str, int, list[str]]:
+    missing = list(names)
+    for number, line in enumerate(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN], start=1):
+        for separator in SEPARATORS:
+            start = line[: csv.field_size_limit()]
+            header = _lower(next(csv.reader([start], delimiter=separator, skipinitialspace=True)))
+            missing = min(missing, [name for name in names if name not in header], key=len)
+            if missing:
+                continue
+            if twice := [name for name in names if header.count(name) > 1]:
+                raise ValueError(f"{path}, line {number}: two columns are named {twice[0]!r}")
+            return separator, number, header
+    raise ValueError(
+        f"{path} needs a header with the columns {', '.join(names)} in its first "
+        f"{HEADER_WITHIN} lines; missing: {', '.join(missing)}"
+    )
+
+
+_NUMBER = {
+    mark: re.compile(
+        rf"[+-]?(\d*|[1-9]\d{{0,2}}([{group} '’\u00a0\u202f]\d{{3}})+)([{mark}]\d*)?(e[+-]?\d+)?"
+    )
+    for mark, group in (".,", ",.")
+}
+
+
+def _number(text: str, mark: str) -> float:
+    """`text` read with `mark` as its decimal mark, or NaN if it is no finite number that way."""
+    text = text.lower().replace("−", "-")
+    if not _NUMBER[mark].fullmatch(text):
+        return math.nan
+    try:
+        value = float(re.sub(rf"[^\d{mark}e+-]", "", text).replace(mark, "."))
+    except ValueError:
+        return math.nan
+    return value if math.isfinite(value) else math.nan
