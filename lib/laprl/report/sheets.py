@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -72,20 +73,21 @@ def read_sheet(path: Path, names: Sequence[str]) -> Sheet:
     places = [header.index(name) for name in names]
     width = max(place for place, name in enumerate(header) if name) + 1
     sheet = Sheet(path, separator, [], {name: [] for name in names})
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    lengths = []
+    # An unquoted decimal comma shifts the fields after it, perhaps into an empty last column.
+    may_trail = separator != "," or header[width - 1] in names
+    body = itertools.islice(io.StringIO(text), header_line, None)
+    reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
+    next_line = header_line + 1
     try:
         for fields in reader:
+            line, next_line = next_line, header_line + reader.line_num + 1
             row = [field.strip() for field in fields]
-            if reader.line_num <= header_line or not any(row) or _lower(row) == header:
+            if not any(row) or _lower(row) == header:
                 continue
             if len(sheet.lines) == MAX_ROWS:
                 raise ValueError(f"{path} has more than the limit of {MAX_ROWS:,} rows")
-            sheet.lines.append(reader.line_num)
-            lengths.append(len(row))
-            if any("\n" in field and separator in field for field in row[width - 1 :]):
-                _require_closed_quotes(sheet, text)
-            if any(row[width:]) or len(row) > max(len(header), lengths[0]):
+            sheet.lines.append(line)
+            if any(row[width:]) or (len(row) > len(header) and not may_trail):
                 sheet.refuse(
                     -1,
                     f"{len(row)} fields under a header of {width}; "
@@ -94,23 +96,17 @@ def read_sheet(path: Path, names: Sequence[str]) -> Sheet:
             for name, place in zip(names, places, strict=True):
                 if place >= len(row) or not row[place]:
                     sheet.refuse(-1, f"the {name} is empty")
-                if "\n" in row[place]:
-                    sheet.refuse(-1, f"the {name} spans several lines; is a quote left open?")
+                if len(row[place].splitlines()) > 1:
+                    sheet.refuse(-1, f"the {name} spans several lines")
                 sheet.columns[name].append(row[place])
     except csv.Error as error:
-        raise ValueError(f"{path}, line {reader.line_num}: {error}") from None
+        raise ValueError(f"{path}, line {next_line}: {error}; check its quotes") from None
     return sheet
 
 
 def quoted(text: str) -> str:
     """`text` as it can appear in a one-line message."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def _require_closed_quotes(sheet: Sheet, text: str) -> None:
-    """An open quote in a column that is not read would silently swallow the rows after it."""
-    if text.count('"') % 2:
-        sheet.refuse(-1, "a quote on or above this line is never closed")
 
 
 def _read_text(path: Path) -> str:
