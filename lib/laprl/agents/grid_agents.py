@@ -81,7 +81,7 @@ class PPO(Uniform):
             values = self.critic(self.observations)[:, 0]
             returns = torch.from_numpy(monte_carlo_returns(steps, values.numpy(), self.gamma))
             advantage = returns - values[steps.state]
-            advantage = (advantage - advantage.mean()) / (advantage.std() + 1e-8)
+            advantage = (advantage - advantage.mean()) / (advantage.std(correction=0) + 1e-8)
             before = self.actor(inputs).log_softmax(1).gather(1, action)[:, 0]
         width = clip_range(self.clip, progress)
         for _ in range(self.epochs):

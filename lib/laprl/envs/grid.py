@@ -33,7 +33,11 @@ class GridWorld(gym.Env[Observation, np.int64]):
         episode_steps: int = 1000,
         render_mode: str | None = None,
     ) -> None:
-        self.floor = parse_map(layout or read_map("GridRoom-4"))
+        if not 0 <= slip <= 1:
+            raise ValueError(f"slip must be a probability, got {slip}")
+        if episode_steps < 1:
+            raise ValueError(f"episode_steps must be positive, got {episode_steps}")
+        self.floor = parse_map(read_map("GridRoom-4") if layout is None else layout)
         self.cells = np.argwhere(self.floor)
         self.coordinates = (self.cells / self.floor.shape - 0.5).astype(np.float32)
         self.goal, self.slip, self.episode_steps = goal, slip, episode_steps
@@ -59,6 +63,8 @@ class GridWorld(gym.Env[Observation, np.int64]):
         return self.coordinates[self.state].copy(), {"state": self.state}
 
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        if not 0 <= action < len(MOVES):
+            raise ValueError(f"the action must be from 0 to {len(MOVES) - 1}, got {action}")
         at_goal = self.state == self._goal_state
         if at_goal:
             self.state = int(self.np_random.integers(len(self.cells)))
@@ -79,7 +85,7 @@ class GridWorld(gym.Env[Observation, np.int64]):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        image = np.where(self.floor[..., None], np.uint8([245] * 3), np.uint8([110] * 3))
+        image = np.where(self.floor, 245, 110).astype(np.uint8)[..., None].repeat(3, 2)
         if self.goal is not None:
             image[self.goal[0], self.goal[1]] = (46, 160, 67)
         image[tuple(self.cells[self.state])] = (214, 39, 40)

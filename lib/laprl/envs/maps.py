@@ -58,7 +58,7 @@ def read_map(source: str | Path) -> str:
 
 def parse_map(text: str) -> Floor:
     """True where there is floor. Messages count the rows of the text from 1."""
-    lines = text.splitlines()
+    lines = text.removeprefix("\ufeff").splitlines()
     filled = [number for number, line in enumerate(lines) if line.strip()]
     if not filled:
         raise ValueError("it is empty")
@@ -75,7 +75,8 @@ def parse_map(text: str) -> Floor:
             )
         if len(row) != len(rows[0]):
             raise ValueError(
-                f"it is ragged: row {number} has {len(row)} cells and row {first} has {len(rows[0])}"
+                f"it is ragged: row {number} has {len(row)} cells "
+                f"and row {first} has {len(rows[0])}"
             )
     floor = np.array([[character in FLOORS for character in row] for row in rows])
     if not floor.any():

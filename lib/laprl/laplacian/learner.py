@@ -13,8 +13,14 @@ from laprl.laplacian.graph import Pairs
 from laprl.laplacian.objectives import Objective
 from laprl.laplacian.pairs import Array, as_tensor
 from laprl.laplacian.readout import effective_rank, orthogonality_error, rayleigh_ritz
+from laprl.laplacian.recent import RecentAnchors
 
 STATE_FORMAT = 1
+AUTO_RATE, AUTO_HALVING, AUTO_FLOOR, AUTO_EVERY = 0.1, 200, 0.001, 20
+AUTO_BETAS = (0.9, 0.95)
+"""A short memory, since the first gradients of a quartic loss dwarf the later ones."""
+VECTOR_SIZE = 0.05
+"""The size assumed for biases and gains, whose initial values say nothing of their range."""
 
 
 class LaplacianLearner:
@@ -24,10 +30,13 @@ class LaplacianLearner:
         encoder: maps a batch of observations to (batch, dim), or to (batch, actions, dim) for
             state-action nodes. Floats reach it in its own dtype, and integers unchanged.
         objective: `AGDO`, `ALLO`, `GDO` or `GGDO`.
-        lr: Adam's step size. Assign to `learner.lr` to follow a schedule.
+        lr: Adam's step size. Assign to `learner.lr` to follow a schedule. Without one the learner
+            looks after itself: each tensor steps in proportion to its size, at a rate
+            that falls to a floor, and sampled anchors are pooled over recent updates.
         batch_size: an update that is given more pairs draws this many. None takes them all.
         max_grad_norm: clip the gradient to this norm.
-        moment_decay: the read-out averages about 1 / (1 − moment_decay) updates.
+        moment_decay: the read-out averages about 1 / (1 − moment_decay) updates. By default
+            100, which without `lr` grows to a tenth of the updates so far, up to 500.
         chunk: the most rows to encode at once, where that does not change the result.
         seed: for drawing batches.
     """
@@ -37,17 +46,17 @@ class LaplacianLearner:
         encoder: nn.Module,
         objective: Objective,
         *,
-        lr: float = 1e-3,
+        lr: float | None = None,
         batch_size: int | None = 1024,
         max_grad_norm: float | None = None,
-        moment_decay: float = 0.99,
+        moment_decay: float | None = None,
         chunk: int = 256,
         seed: int = 0,
     ) -> None:
         self._parameters = [p for p in encoder.parameters() if p.requires_grad]
         if not self._parameters:
             raise ValueError("the encoder has no parameter to train")
-        if not 0 <= moment_decay < 1:
+        if moment_decay is not None and not 0 <= moment_decay < 1:
             raise ValueError(f"moment_decay must be in [0, 1), got {moment_decay}")
         if chunk < 1 or (batch_size is not None and batch_size < 1):
             raise ValueError("batch_size and chunk must be positive")
@@ -56,7 +65,8 @@ class LaplacianLearner:
         self.lr, self.updates = lr, 0
         self._batch_size, self._max_grad_norm = batch_size, max_grad_norm
         self._moment_decay, self._chunk, self._seed = moment_decay, chunk, seed
-        self._optimizer = torch.optim.Adam(self._parameters, lr, fused=True)
+        self._optimizer = _adam(self._parameters, lr)
+        self._recent = RecentAnchors() if lr is None else None
         self._moments = self._like.new_zeros(2, objective.dim, objective.dim)  # Dirichlet, Gram
         self._moment_mass = 0.0
         self._ritz: tuple[Tensor, Tensor] | None = None
@@ -71,8 +81,7 @@ class LaplacianLearner:
         """
         rng = np.random.default_rng([self._seed, self.updates])
         if encoded is None:
-            large = self._batch_size is not None and len(pairs) > self._batch_size
-            pairs = pairs.sample(self._batch_size or 0, rng) if large else pairs.compact()
+            pairs = self._batch(pairs, rng)
             features = self.encoder(self._prepare(pairs.observations))
         else:
             features = encoded.detach().requires_grad_()
@@ -93,10 +102,16 @@ class LaplacianLearner:
         norm = nn.utils.get_total_norm([p.grad for p in self._parameters if p.grad is not None])
         if self._max_grad_norm is not None:
             nn.utils.clip_grads_with_norm_(self._parameters, self._max_grad_norm, norm)
-        self._optimizer.param_groups[0]["lr"] = self.lr
+        for group in self._optimizer.param_groups:
+            if self.lr is not None:
+                group["lr"] = self.lr
+            elif self.updates % AUTO_EVERY == 0:
+                group["lr"] = _automatic_lr(group["params"][0], self.updates)
         self._optimizer.step()
         self.objective.ascend(errors[0], errors[-1])
-        self._record(differences, batches, self._moment_decay)
+        window = min(max(self.updates / 10, 100), 500) if self.lr is None else 100
+        decay = 1 - 1 / window if self._moment_decay is None else self._moment_decay
+        self._record(differences, batches, decay)
         self.updates += 1
         self._last = {
             "loss": loss.detach(),
@@ -150,11 +165,12 @@ class LaplacianLearner:
             "encoder": self.encoder.state_dict(),
             "objective": self.objective.state_dict(),
             "optimizer": self._optimizer.state_dict(),
+            "recent": None if self._recent is None else self._recent.state_dict(),
             "moments": self._moments,
             "moment_mass": self._moment_mass,
             "shape": self._shape,
             "last": self._last,
-            "lr": float(self.lr),
+            "lr": None if self.lr is None else float(self.lr),
             "seed": int(self._seed),
             "updates": self.updates,
         }
@@ -167,10 +183,22 @@ class LaplacianLearner:
         self.encoder.load_state_dict(state["encoder"])
         self.objective.load_state_dict(state["objective"])
         self._optimizer.load_state_dict(deepcopy(state["optimizer"]))
+        if self._recent is not None:
+            self._recent.load_state_dict(deepcopy(state["recent"]))
         self._moments.copy_(state["moments"])
         self._moment_mass, self._ritz, self._last = state["moment_mass"], None, dict(state["last"])
         self._shape = None if state["shape"] is None else tuple(state["shape"])
         self.lr, self._seed, self.updates = state["lr"], state["seed"], state["updates"]
+
+    def _batch(self, pairs: Pairs, rng: np.random.Generator) -> Pairs:
+        size = self._batch_size
+        if size is None:
+            return pairs.compact()
+        batch = pairs.sample(size, rng) if len(pairs) > size else pairs
+        if self._recent is not None and pairs.groups is not None:
+            self._recent.add(pairs, rng)
+            batch = self._recent.anchored(batch, size, rng)
+        return batch.compact()
 
     def _prepare(self, rows: Tensor) -> Tensor:
         real = rows.is_floating_point() or rows.dtype == torch.bool
@@ -206,6 +234,20 @@ class LaplacianLearner:
         if self._ritz is None:
             self._ritz = rayleigh_ritz(*self._mean_moments())
         return self._ritz
+
+
+def _adam(parameters: list[nn.Parameter], lr: float | None) -> torch.optim.Adam:
+    """Plain Adam at a given step size; otherwise each tensor has a step size of its own."""
+    if lr is not None:
+        return torch.optim.Adam(parameters, lr, fused=True)
+    return torch.optim.Adam([{"params": [p]} for p in parameters], betas=AUTO_BETAS, fused=True)
+
+
+def _automatic_lr(parameter: Tensor, updates: int) -> float:
+    rate = max(AUTO_RATE / (1 + updates / AUTO_HALVING), AUTO_FLOOR)
+    if parameter.ndim < 2:
+        return rate * VECTOR_SIZE
+    return rate * min(max(float(parameter.detach().square().mean().sqrt()), 0.01), 1.0)
 
 
 @contextmanager

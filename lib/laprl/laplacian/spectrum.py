@@ -86,7 +86,7 @@ def _smallest(values: Floats, vectors: Floats, measure: Floats, dim: int) -> Spe
 
 
 def _sparse_spectrum(flow: sparse.csr_array, rho: Floats, restart: float, dim: int) -> Spectrum:
-    """Shift-and-invert Lanczos. Restarts add a term of rank two, which Woodbury's identity takes."""
+    """Shift-and-invert Lanczos. Woodbury's identity takes the restarts' term of rank two."""
     nodes, root = len(rho), np.sqrt(rho)
     scale = sparse.diags_array(1 / root)
     shifted = (1 + SHIFT) * sparse.eye_array(nodes) - scale @ (flow + flow.T) @ scale / 2
