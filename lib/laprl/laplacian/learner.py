@@ -16,10 +16,13 @@ from laprl.laplacian.readout import effective_rank, orthogonality_error, rayleig
 from laprl.laplacian.recent import RecentAnchors
 
 STATE_FORMAT = 1
-AUTO_RATE, AUTO_HALVING, AUTO_FLOOR, AUTO_EVERY = 0.1, 200, 0.001, 20
+AUTO_RATE, AUTO_FLOOR = 0.05, 0.001
+"""The automatic step, relative to a tensor's size, at its peak and in the long run."""
+AUTO_PEAK, AUTO_EVERY = 200, 20
+"""The update at which it peaks (large early steps kill ReLUs), and how often it is set."""
 AUTO_BETAS = (0.9, 0.95)
 """A short memory, since the first gradients of a quartic loss dwarf the later ones."""
-VECTOR_SIZE = 0.05
+VECTOR_SIZE = 0.02
 """The size assumed for biases and gains, whose initial values say nothing of their range."""
 
 
@@ -32,7 +35,7 @@ class LaplacianLearner:
         objective: `AGDO`, `ALLO`, `GDO` or `GGDO`.
         lr: Adam's step size. Assign to `learner.lr` to follow a schedule. Without one the learner
             looks after itself: each tensor steps in proportion to its size, at a rate
-            that falls to a floor, and sampled anchors are pooled over recent updates.
+            that rises and then falls, and sampled anchors are pooled over recent updates.
         batch_size: an update that is given more pairs draws this many. None takes them all.
         max_grad_norm: clip the gradient to this norm.
         moment_decay: the read-out averages about 1 / (1 − moment_decay) updates. By default
@@ -244,7 +247,8 @@ def _adam(parameters: list[nn.Parameter], lr: float | None) -> torch.optim.Adam:
 
 
 def _automatic_lr(parameter: Tensor, updates: int) -> float:
-    rate = max(AUTO_RATE / (1 + updates / AUTO_HALVING), AUTO_FLOOR)
+    rising, falling = (updates + AUTO_EVERY) / AUTO_PEAK, 2 / (1 + updates / AUTO_PEAK)
+    rate = max(AUTO_RATE * min(rising, falling), AUTO_FLOOR)
     if parameter.ndim < 2:
         return rate * VECTOR_SIZE
     return rate * min(max(float(parameter.detach().square().mean().sqrt()), 0.01), 1.0)
