@@ -1,0 +1,96 @@
+"""State encoders, FiLM, and the branch that joins them."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+ATARI_LAYERS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
+"""(channels, kernel, stride) of each convolution."""
+ATARI_SMALLEST_SIDE = 36
+SMALL_IMAGE_LAYERS = ((16, 3, 1),)
+
+
+def dense(inputs: int, outputs: int) -> nn.Sequential:
+    """Linear with He-normal weights, LayerNorm, ReLU."""
+    return nn.Sequential(_he(nn.Linear(inputs, outputs)), nn.LayerNorm(outputs), nn.ReLU(True))
+
+
+def vector_encoder(inputs: int, widths: Sequence[int]) -> nn.Sequential:
+    return nn.Sequential(*(dense(*sizes) for sizes in pairwise([inputs, *widths])))
+
+
+class ImageEncoder(nn.Module):
+    """uint8 (batch, height, width, channels) to (batch, width of the dense layer).
+
+    Each convolution is followed by LayerNorm over channels and ReLU. Activations stay channels
+    last throughout, so no layer copies them into another layout.
+    """
+
+    def __init__(self, shape: Sequence[int], width: int) -> None:
+        super().__init__()
+        rows, columns, channels = shape
+        large = min(rows, columns) >= ATARI_SMALLEST_SIDE
+        self.convolutions, self.norms = nn.ModuleList(), nn.ModuleList()
+        for outputs, kernel, stride in ATARI_LAYERS if large else SMALL_IMAGE_LAYERS:
+            pad = 0 if large else kernel // 2
+            self.convolutions.append(_he(nn.Conv2d(channels, outputs, kernel, stride, pad)))
+            self.norms.append(nn.LayerNorm(outputs))
+            rows, columns = ((side + 2 * pad - kernel) // stride + 1 for side in (rows, columns))
+            channels = outputs
+        self.dense = dense(rows * columns * channels, width)
+        self.convolutions.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, images: Tensor) -> Tensor:
+        x = images.float().div_(255) if images.dtype == torch.uint8 else images / 255
+        for convolution, norm in zip(self.convolutions, self.norms, strict=True):
+            x = norm(convolution(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)).relu_()
+        return self.dense(x.flatten(1))
+
+
+class FiLM(nn.Module):
+    """f(s, a) = α(e_a) ⊙ e_s + β(e_a), for the given actions or for all from one e_s."""
+
+    EMBEDDING = 64
+
+    def __init__(self, num_actions: int, width: int) -> None:
+        super().__init__()
+        self.actions = nn.Parameter(torch.randn(num_actions, self.EMBEDDING))
+        self.alpha, self.beta = nn.Linear(self.EMBEDDING, width), nn.Linear(self.EMBEDDING, width)
+        nn.init.ones_(self.alpha.bias)
+
+    def forward(self, states: Tensor, actions: Tensor | None = None) -> Tensor:
+        alpha, beta = self.alpha(self.actions), self.beta(self.actions)
+        if actions is None:
+            return torch.addcmul(beta, alpha, states[:, None])
+        return functional.embedding(actions, alpha) * states + functional.embedding(actions, beta)
+
+
+class Branch(nn.Module):
+    """A state encoder, then FiLM for state-action nodes, then a linear output if `dim` is given.
+
+    With `bfloat16` the encoder runs in that type. What follows it is always float32.
+    """
+
+    def __init__(
+        self, encoder: nn.Module, film: FiLM | None, width: int, dim: int | None, bfloat16: bool
+    ) -> None:
+        super().__init__()
+        self.encoder, self.film, self.bfloat16 = encoder, film, bfloat16
+        self.output = nn.Identity() if dim is None else nn.Linear(width, dim)
+        self.width = dim or width
+
+    def forward(self, observations: Tensor, actions: Tensor | None = None) -> Tensor:
+        with torch.autocast(observations.device.type, torch.bfloat16, self.bfloat16):
+            states = self.encoder(observations)
+        states = states.float()
+        return self.output(states if self.film is None else self.film(states, actions))
+
+
+def _he(layer: nn.Linear | nn.Conv2d) -> nn.Module:
+    nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+    assert layer.bias is not None
+    nn.init.zeros_(layer.bias)
+    return layer

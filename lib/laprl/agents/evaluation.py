@@ -1,0 +1,72 @@
+"""Whole, unclipped games."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from laprl.agents.qlambda import epsilon_greedy
+from laprl.agents.qnetwork import QNetwork
+from laprl.envs.vector import Step, VectorEnv, draw_seeds
+
+Choose = Callable[[NDArray[Any]], NDArray[np.int64]]
+
+
+class Moment(NamedTuple):
+    actions: NDArray[np.int64]
+    counted: NDArray[np.bool_]
+    """The environments that are still playing their share of the games."""
+    step: Step
+
+
+class Greedy:
+    """The network's ε-greedy policy. It keeps the branches' embeddings of its last choice."""
+
+    def __init__(self, network: QNetwork, epsilon: float, rng: np.random.Generator) -> None:
+        self.network, self.epsilon, self.rng = network, epsilon, rng
+        self.device = next(network.parameters()).device
+        self.embeddings: list[Tensor] = []
+
+    @torch.no_grad()
+    def __call__(self, observations: NDArray[Any]) -> NDArray[np.int64]:
+        embeddings = self.network.embed(torch.from_numpy(observations).contiguous().to(self.device))
+        values = self.network.values(embeddings).cpu().numpy()
+        if not np.isfinite(values).all():
+            raise FloatingPointError("the Q-values are not finite")
+        actions, _ = epsilon_greedy(values, self.epsilon, self.rng)
+        rows = np.arange(len(actions))
+        self.embeddings = [e[rows, actions] if e.ndim == 3 else e for e in embeddings]
+        return actions
+
+
+def play(
+    envs: VectorEnv, choose: Choose, episodes: int, rng: np.random.Generator
+) -> Iterator[Moment]:
+    """Each step of `episodes` games.
+
+    Every environment plays a fixed share: taking the first games to end would favour short ones.
+    """
+    left = np.bincount(np.arange(episodes) % envs.num_envs, minlength=envs.num_envs)
+    observations = envs.reset(draw_seeds(rng, envs.num_envs))
+    while (counted := left > 0).any():
+        actions = choose(observations)
+        step = envs.step(actions)
+        yield Moment(actions, counted, step)
+        observations, left = step.observation, left - step.reset
+
+
+def evaluate(moments: Iterator[Moment]) -> dict[str, Any]:
+    """The mean score, each game's score, and how many games were cut at the cap."""
+    scores, capped = [], 0
+    for _, counted, step in moments:
+        scores += step.score[counted & step.reset].tolist()
+        capped += int((counted & step.capped).sum())
+    return {
+        "score": float(np.mean(scores)),
+        "scores": scores,
+        "episodes": len(scores),
+        "capped": capped,
+    }

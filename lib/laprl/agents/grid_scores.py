@@ -1,0 +1,37 @@
+"""What a grid learner is scored against. Nothing here feeds back into learning."""
+
+import numpy as np
+from scipy import sparse
+
+from laprl.envs.grid import GridWorld
+from laprl.laplacian.forms import state_chain
+from laprl.laplacian.graph import Pairs
+from laprl.laplacian.spectrum import Floats, Spectrum, exact_spectrum
+
+
+def true_spectrum(world: GridWorld, policy: Floats, dim: int, hop_discount: float = 0) -> Spectrum:
+    """The spectrum of P̂, which restarts uniformly once an episode on average.
+
+    Geometric hops learn another operator, the mixture (1 − γ) Σ_k γ^(k−1) P̂^k.
+    """
+    chain, restart = state_chain(world.dynamics(), policy), 1 / world.episode_steps
+    if not hop_discount:
+        return exact_spectrum(chain, dim, restart=restart)
+    step = (1 - restart) * chain.toarray() + restart / len(policy)
+    mixture = (1 - hop_discount) * np.linalg.solve(np.eye(len(step)) - hop_discount * step, step)
+    return exact_spectrum(mixture.clip(0), dim)
+
+
+def buffer_eigenvectors(pairs: Pairs, dim: int) -> Floats:
+    """What a perfect learner would find in this buffer, with zeros at the states not in it."""
+    states = len(pairs.observations)
+    flow = sparse.csr_array((pairs.weight, (pairs.source, pairs.target)), (states, states))
+    if not pairs.restart:  # A sample of episodes is no closed chain; its undirected graph is one.
+        flow = flow + flow.T
+    seen = np.flatnonzero(flow.sum(1))
+    chain = sparse.diags_array(1 / flow.sum(1)[seen]) @ flow[seen][:, seen]
+    found = min(dim, len(seen))
+    vectors = np.zeros((states, dim))
+    spectrum = exact_spectrum(chain, found, restart=pairs.restart or 1e-10)
+    vectors[seen, :found] = spectrum.eigenvectors[:, :found]
+    return vectors

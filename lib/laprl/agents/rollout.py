@@ -1,0 +1,97 @@
+"""The storage of one rollout, allocated once."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from laprl.envs.vector import Step
+
+RECENT_GAMES = 50
+
+
+class Rollout:
+    """time × environment. Observations and Laplacian features live on the device, images as uint8.
+
+    The small arrays stay on the host, where the emulator needs them. `part` is a slice of the
+    environments.
+    """
+
+    def __init__(
+        self, first: NDArray[Any], steps: int, feature_shape: tuple[int, ...], device: torch.device
+    ) -> None:
+        shape, self.device = (steps, len(first)), device
+        start = torch.from_numpy(first)
+        self.observations = torch.empty(steps + 1, *start.shape, dtype=start.dtype, device=device)
+        self.observations[-1] = start
+        self.features = torch.empty(*shape, *feature_shape, device=device)
+        self.actions, self.probs = np.zeros(shape, np.int64), np.zeros(shape)
+        self.rewards, self.values = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
+        self.terminal, self.timed_out, self.reset = np.zeros((3, *shape), bool)
+        self.scores: deque[float] = deque(maxlen=RECENT_GAMES)
+        self.games = 0
+        self._cuts: list[tuple[int, NDArray[np.intp], NDArray[Any]]] = []
+        # Reading Q back to act waits for the copy, so one pinned buffer is never overwritten early.
+        cuda = device.type == "cuda"
+        self._pinned = (
+            torch.empty(start.shape, dtype=start.dtype, pin_memory=True) if cuda else None
+        )
+
+    def begin(self) -> None:
+        """Go on from where the last rollout stopped."""
+        self.observations[0] = self.observations[-1]
+        self._cuts.clear()
+
+    def record_choice(
+        self,
+        t: int,
+        part: slice,
+        values: NDArray[Any],
+        features: Tensor | None,
+        actions: NDArray[np.int64],
+        probs: NDArray[Any],
+    ) -> None:
+        self.values[t, part], self.actions[t, part] = values.max(1), actions
+        self.probs[t, part] = probs
+        if features is not None:
+            self.features[t, part] = features
+
+    def record_outcome(self, t: int, part: slice, step: Step) -> None:
+        arrived = torch.from_numpy(step.observation)
+        if self._pinned is not None:
+            arrived = self._pinned[part].copy_(arrived)
+        self.observations[t + 1, part].copy_(arrived, non_blocking=True)
+        self.rewards[t, part], self.terminal[t, part] = step.reward, step.terminal
+        self.timed_out[t, part], self.reset[t, part] = step.timed_out, step.reset
+        self.scores.extend(step.score[step.reset].tolist())
+        self.games += int(step.reset.sum())
+        if step.timed_out.any():
+            self._cuts.append(
+                (t, part.start + np.flatnonzero(step.timed_out), step.last_observation)
+            )
+
+    @torch.no_grad()
+    def next_values(self, q: Callable[[Tensor], Tensor]) -> NDArray[np.float32]:
+        """max_a Q of the state that each step reached, which a time limit hides from the rollout."""
+        last = q(self.observations[-1]).amax(1).cpu().numpy()
+        values = np.concatenate([self.values[1:], last[None]])
+        for t, envs, observations in self._cuts:
+            values[t, envs] = q(self.on_device(observations)).amax(1).cpu().numpy()
+        return values
+
+    def minibatches(
+        self, returns: NDArray[np.float32], count: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
+        """One shuffled epoch of (observations, actions, their Laplacian features, returns)."""
+        observations, features = self.observations[:-1].flatten(0, 1), self.features.flatten(0, 1)
+        actions, targets = self.on_device(self.actions.ravel()), self.on_device(returns.ravel())
+        for rows in self.on_device(rng.permutation(returns.size)).chunk(count):
+            chosen = features[rows, actions[rows]] if features.ndim == 3 else features[rows]
+            yield observations.index_select(0, rows), actions[rows], chosen, targets[rows]
+
+    def on_device(self, array: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(np.ascontiguousarray(array)).to(self.device, non_blocking=True)

@@ -1,0 +1,44 @@
+"""On a grid world, how near a Laplacian branch is to the eigenvectors that it aims for."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from laprl.agents.qlambda import epsilon_greedy_policy
+from laprl.agents.qnetwork import QNetwork
+from laprl.envs.grid import GridWorld
+from laprl.envs.gym import observation_reader
+from laprl.laplacian.forms import pair_spectrum
+from laprl.laplacian.learner import LaplacianLearner
+from laprl.laplacian.score import cosine_score, subspace_score
+
+MAX_CELLS = 500
+"""The exact form is dense over state-actions, so larger maps are not scored."""
+
+
+@torch.no_grad()
+def score_branch(
+    world: GridWorld, network: QNetwork, learner: LaplacianLearner, epsilon: float, **pairs: Any
+) -> dict[str, float]:
+    """Scores against the form of the present ε-greedy policy. `pairs` gives its hops and form."""
+    if len(world.cells) > MAX_CELLS:
+        return {}
+    read = observation_reader(world.observation_space)
+    states = torch.from_numpy(np.stack([read(point) for point in world.coordinates]))
+    values = network(states.to(next(network.parameters()).device)).cpu().numpy()
+    truth = pair_spectrum(
+        world.dynamics(),
+        epsilon_greedy_policy(values, max(epsilon, 1e-6)),
+        learner.objective.dim,
+        state_action=network.method.state_action,
+        uniform=network.method.laplacian == "uniform",
+        restart=1 / world.episode_steps,
+        **pairs,
+    )
+    raw, ordered = learner.encode(states).flatten(0, -2), learner.features(states).flatten(0, -2)
+    return {
+        "cosine": float(cosine_score(ordered, truth).mean()),
+        "raw_cosine": float(cosine_score(raw, truth).mean()),
+        "subspace": subspace_score(raw, truth),
+    }

@@ -1,0 +1,175 @@
+"""The `laprl` command."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from laprl.study import project, store
+from laprl.study.errors import UserError, choose
+from laprl.study.launch import IncompleteError, launch, status
+from laprl.study.params import Executor, Report, Study, read_params
+from laprl.study.plan import plan, single
+from laprl.study.resolve import resolve_grid, resolve_pqn
+from laprl.study.schema import parse_overrides, read_yaml
+from laprl.study.settings import GridSettings, PQNSettings
+
+app = typer.Typer(
+    help="Laplacian representation learning for reinforcement learning.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+train = typer.Typer(help="Train one run. The same command again resumes it.", no_args_is_help=True)
+app.add_typer(train, name="train")
+
+Text = str | None
+Out = Annotated[Path | None, typer.Option(help="The run's folder; by default one under runs/.")]
+Seed = Annotated[Text, typer.Option(metavar="N")]
+Steps = Annotated[Text, typer.Option(metavar="N", help="Environment steps, such as 2e5.")]
+Defaults = Annotated[Text, typer.Option(help="Take defaults from this study in params.yaml.")]
+Sets = Annotated[list[str] | None, typer.Option("--set", help="dotted.key=value; may be repeated.")]
+
+
+@train.command("pqn")
+def train_pqn(
+    env: Annotated[Text, typer.Option(help="An ALE game, a Gymnasium id or grid:NAME.")] = None,
+    method: Annotated[Text, typer.Option(help="One of the ten; by default F:SA-UNI.")] = None,
+    seed: Seed = None,
+    steps: Steps = None,
+    out: Out = None,
+    study: Defaults = None,
+    sets: Sets = None,
+) -> None:
+    """PQN, with or without Laplacian features."""
+    given = _given({"env": env, "method": method}, {"seed": seed, "steps": steps}, sets)
+    settings = resolve_pqn(_study_defaults(study, "pqn"), *given)
+    summary, folder = _train(settings, out)
+    capped = f" ({summary['capped']} cut at the cap)" if summary["capped"] else ""
+    print(f"score {summary['score']:g} over {summary['episodes']} games{capped}; see {folder}")
+
+
+@train.command("grid")
+def train_grid(
+    map: Annotated[Text, typer.Option(help="A built-in map's name, or a text file.")] = None,
+    agent: Annotated[Text, typer.Option(help="uniform, ppo (default), vpg or dqn.")] = None,
+    objective: Annotated[Text, typer.Option(help="agdo (default), allo, gdo or ggdo.")] = None,
+    preset: Annotated[Text, typer.Option(help="fast (default) or paper.")] = None,
+    seed: Seed = None,
+    steps: Steps = None,
+    out: Out = None,
+    study: Defaults = None,
+    sets: Sets = None,
+) -> None:
+    """Online Laplacian learning on a grid world, scored against exact eigenvectors."""
+    words = {"map": map, "agent": agent, "objective": objective, "preset": preset}
+    given = _given(words, {"seed": seed, "steps": steps}, sets)
+    summary, folder = _train(resolve_grid(_study_defaults(study, "grid"), *given), out)
+    print(
+        f"cosine {summary['cosine']:.4f} (raw network {summary['raw_cosine']:.4f}, "
+        f"buffer {summary['buffer_cosine']:.4f}) after {summary['updates']:,} updates; see {folder}"
+    )
+
+
+@app.command("study")
+def run_study(
+    name: str,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what is missing.")] = False,
+) -> None:
+    """Train every missing run of a study in params.yaml, and write its CSVs."""
+    params = read_params(project.params_file())
+    name, study = params.find(name)
+    jobs, folder = plan(name, study), project.results(name)
+    if dry_run:
+        print(status(name, jobs, params.executor))
+        return
+    from laprl.study.collect import collect
+
+    try:
+        launch(jobs, params.executor, folder / "runs" / "slurm")
+    except IncompleteError as error:
+        print(f"laprl: {error}", file=sys.stderr)  # First, in case the disk is full.
+        collect(name, study, jobs, folder)
+        raise typer.Exit(error.status) from None
+    collect(name, study, jobs, folder)
+    print(f"study {name} is complete; see {folder}")
+
+
+@app.command("plan", hidden=True)
+def write_plan(name: str) -> None:
+    """The pipeline's first stage: the identities of a study's runs."""
+    name, study = read_params(project.params_file()).find(name)
+    runs = {job.label: job.id for job in plan(name, study)}
+    project.results(name).mkdir(parents=True, exist_ok=True)
+    store.write_record(project.results(name) / "plan.json", {"note": study.note, "runs": runs})
+
+
+@app.command()
+def report(
+    scores: Annotated[Path | None, typer.Option(help="A CSV of method,game,seed,score.")] = None,
+    out: Annotated[Path | None, typer.Option(help="Where tables and figures go.")] = None,
+    references: Annotated[Text, typer.Option(help="A CSV of game,random,human.")] = None,
+    resamples: Annotated[int | None, typer.Option(help="Of the bootstrap.")] = None,
+    study: Annotated[Text, typer.Option(help="Report on this study's results instead.")] = None,
+    part: Annotated[Text, typer.Option(help="Of a study: atari, grid or theory.")] = None,
+) -> None:
+    """Tables and figures, from a scores file or from a study."""
+    from laprl.study.reports import NOTEBOOKS, report_scores, report_study
+
+    given = {"references": references, "resamples": resamples}
+    given = {name: value for name, value in given.items() if value is not None}
+    if scores and out and not (study or part):
+        report_scores(scores, out, Report.parse(given))
+    elif study and not scores:
+        name, found = _find_study(study)
+        out = out or project.results(name)
+        held = {"atari": found.pqn, "grid": found.grid}
+        parts = [choose("part", part, NOTEBOOKS)] if part else [p for p in held if held[p]]
+        options = Report.parse(found.report.model_dump() | given)
+        report_study(project.results(name), out, options, parts)
+    else:
+        raise UserError("give either --scores FILE --out DIR, or --study NAME")
+    print(f"tables and figures are in {out}")
+
+
+@app.command()
+def init(folder: Path) -> None:
+    """Make a working copy of the notebooks, params.yaml and dvc.yaml."""
+    project.init(folder)
+    print(f"run `dvc repro` in {folder}")
+
+
+def main() -> None:
+    try:
+        app()
+    except (UserError, OSError, IncompleteError) as error:
+        print(f"laprl: {error}", file=sys.stderr)
+        sys.exit(error.status if isinstance(error, IncompleteError) else 2)
+
+
+def _given(words: dict[str, Text], numbers: dict[str, Text], sets: list[str] | None) -> list[Any]:
+    flags = {name: word for name, word in words.items() if word is not None}
+    flags |= {name: read_yaml(n, f"--{name}") for name, n in numbers.items() if n is not None}
+    return [flags, parse_overrides(sets or [])]
+
+
+def _find_study(name: str) -> tuple[str, Study]:
+    return read_params(project.params_file()).find(name)
+
+
+def _study_defaults(name: Text, kind: str) -> dict[str, Any]:
+    if name is None:
+        return {}
+    name, study = _find_study(name)
+    section = study.pqn if kind == "pqn" else study.grid
+    if section is None:
+        raise UserError(f"study {name} has no {kind} runs to take defaults from")
+    return section.settings
+
+
+def _train(settings: PQNSettings | GridSettings, out: Path | None) -> tuple[dict[str, Any], Path]:
+    job = single(settings, out)
+    launch([job], Executor(), job.folder)
+    return store.read_record(job.folder / store.SUMMARY), job.folder

@@ -1,0 +1,82 @@
+"""Atari on ale-py's native vector environment."""
+
+from typing import Any
+
+import ale_py
+import numpy as np
+from ale_py.vector_env import AtariVectorEnv
+from numpy.typing import NDArray
+
+from laprl.envs.vector import Step, VectorEnv
+
+FRAME_SKIP = 4
+ROLLOVER = 1_000_000
+"""Where the score counters of these games wrap, which ALE reports as a huge negative reward."""
+ROLLING_GAMES = ("asterix", "video_pinball")
+
+
+class Atari(VectorEnv):
+    """Four stacked 84 × 84 grey frames, minimal actions and raw rewards.
+
+    With `life_loss`, a lost life is terminal but the game goes on.
+    """
+
+    shape = (84, 84, 4)
+
+    def __init__(
+        self,
+        game: str,
+        num_envs: int,
+        *,
+        threads: int = 1,
+        max_frames: int = 108_000,
+        noop_max: int = 30,
+        sticky: float = 0.0,
+        life_loss: bool = True,
+    ) -> None:
+        ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+        self._ale = AtariVectorEnv(
+            game,
+            num_envs,
+            num_threads=min(threads, num_envs),
+            max_num_frames_per_episode=max_frames,
+            repeat_action_probability=sticky,
+            autoreset_mode="SameStep",
+            frameskip=FRAME_SKIP,
+            noop_max=noop_max,
+            life_loss_info=life_loss,  # episodic_life would restart the game at the first loss
+            reward_clipping=False,
+        )
+        self.game, self.num_envs = game, num_envs
+        self.num_actions = int(self._ale.single_action_space.n)  # type: ignore[attr-defined]
+
+    def reset(self, seeds: NDArray[np.int64]) -> NDArray[Any]:
+        self._stacks: NDArray[np.uint8]
+        self._stacks, info = self._ale.reset(seed=seeds)
+        self._frame, self._score = info["episode_frame_number"], np.zeros(self.num_envs)
+        return self._stacks.transpose(0, 2, 3, 1)
+
+    def send(self, actions: NDArray[np.int64]) -> None:
+        if actions.min() < 0 or actions.max() >= self.num_actions:  # The emulator would hang.
+            raise ValueError(f"{self.game} has the actions 0 to {self.num_actions - 1}")
+        self._ale.send(np.ascontiguousarray(actions, np.int64))
+
+    def receive(self) -> Step:
+        self._stacks, points, terminal, truncated, info = self._ale.recv()
+        reward = unwrap_rewards(self.game, points)
+        # `info` is from after the reset, and some games have no lives: only the clock tells.
+        reset = (info["episode_frame_number"] < self._frame) | truncated
+        score = self._score + reward
+        self._frame, self._score = info["episode_frame_number"], np.where(reset, 0, score)
+        timed_out = truncated & ~terminal
+        last = info.get("final_obs", self._stacks)[timed_out]  # Its other rows are garbage.
+        observation, last = self._stacks.transpose(0, 2, 3, 1), last.transpose(0, 2, 3, 1)
+        return Step(observation, reward, terminal, timed_out, last, reset, truncated, score)
+
+    def render(self) -> NDArray[np.uint8]:
+        return self._stacks[0, -1].repeat(3, 0).repeat(3, 1)
+
+
+def unwrap_rewards(game: str, points: NDArray[Any]) -> NDArray[np.float64]:
+    reward = points.astype(np.float64)
+    return reward + ROLLOVER * (reward < -0.9 * ROLLOVER) if game in ROLLING_GAMES else reward

@@ -1,0 +1,62 @@
+"""The one interface through which PQN meets any environment."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Flags = NDArray[np.bool_]
+
+
+class Step(NamedTuple):
+    """One step of every environment. Where a game ended, `observation` starts the next one."""
+
+    observation: NDArray[Any]
+    reward: NDArray[np.float64]
+    """Raw points."""
+    terminal: Flags
+    """The return ends here: the game is over or, in Atari, a life is lost."""
+    timed_out: Flags
+    """The game was cut, so the return goes on from `last_observation`."""
+    last_observation: NDArray[Any]
+    """One row for each true entry of `timed_out`."""
+    reset: Flags
+    """A whole game ended, either way."""
+    capped: Flags
+    """It ended at our cap on its length, not by its own rules."""
+    score: NDArray[np.float64]
+    """The raw points of the game so far, and so its final score where `reset`."""
+
+
+class VectorEnv:
+    """Environments that reset themselves in the step that ends a game.
+
+    An observation is a uint8 image (height, width, channels) or a float32 vector. `send` and
+    `receive` are separate so that the caller can work while the emulator does.
+    """
+
+    num_envs: int
+    num_actions: int
+    shape: tuple[int, ...]
+
+    def reset(self, seeds: NDArray[np.int64]) -> NDArray[Any]:
+        raise NotImplementedError
+
+    def send(self, actions: NDArray[np.int64]) -> None:
+        raise NotImplementedError
+
+    def receive(self) -> Step:
+        raise NotImplementedError
+
+    def render(self) -> NDArray[np.uint8]:
+        """A picture of the first environment."""
+        raise NotImplementedError
+
+    def step(self, actions: NDArray[np.int64]) -> Step:
+        self.send(actions)
+        return self.receive()
+
+
+def draw_seeds(rng: np.random.Generator, count: int) -> NDArray[np.int64]:
+    """Distinct seeds below 2³¹. Counting up from a run's seed would share games between runs."""
+    return rng.choice(2**31 - 1, count, replace=False)

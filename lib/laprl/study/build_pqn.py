@@ -1,0 +1,86 @@
+"""The objects that a PQN run's settings describe. Training and inspection both start here."""
+
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import torch
+from torch import nn
+
+from laprl.agents.encoders import ImageEncoder, vector_encoder
+from laprl.agents.methods import METHODS
+from laprl.agents.mlp import FourierFeatures
+from laprl.agents.qnetwork import QNetwork
+from laprl.envs.atari import FRAME_SKIP, Atari
+from laprl.envs.gym import Gym
+from laprl.envs.vector import VectorEnv
+from laprl.laplacian.learner import LaplacianLearner
+from laprl.study.build_shared import make_objective, make_world
+from laprl.study.errors import UserError
+from laprl.study.resolve import family
+from laprl.study.settings import PQNSettings
+
+
+def make_device(settings: PQNSettings) -> torch.device:
+    """CUDA if there is one, else the CPU. TF32 is for convolutions only, never Gram matrices."""
+    automatic = "cuda" if torch.cuda.is_available() else "cpu"
+    device = torch.device(automatic if settings.device == "auto" else settings.device)
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise UserError(f"device {settings.device} is not available here; use auto or cpu")
+    torch.backends.cudnn.allow_tf32 = settings.precision != "float32"
+    return device
+
+
+def make_envs(
+    settings: PQNSettings, count: int, *, evaluation: bool = False, render: bool = False
+) -> VectorEnv:
+    cap = settings.evaluation.max_steps if evaluation else None
+    if family(settings.env) == "atari":
+        rules = settings.atari.model_dump()
+        if cap is not None:
+            rules["max_frames"] = min(rules["max_frames"], cap * FRAME_SKIP)
+        return Atari(settings.env, count, threads=torch.get_num_threads(), **rules)
+    options: dict[str, Any] = {"render_mode": "rgb_array"} if render else {}
+    if family(settings.env) == "grid":
+        return Gym(partial(make_world, settings.world, settings.seed, **options), count, cap)
+    return Gym(partial(gym.make, settings.env, **options), count, cap)
+
+
+def make_network(settings: PQNSettings, envs: VectorEnv) -> QNetwork:
+    shape, width = envs.shape, settings.network.width
+
+    def encoder() -> nn.Module:
+        if len(shape) == 3:
+            return ImageEncoder(shape, width)
+        widths, waves = [width] * settings.network.layers, settings.network.fourier
+        if waves and family(settings.env) == "grid":
+            # Inputs span [−1, 1] over the frame, so this is half a radian a cell.
+            scale = [side / 4 for side in make_world(settings.world, settings.seed).floor.shape]
+            return nn.Sequential(FourierFeatures(waves, scale), vector_encoder(2 * waves, widths))
+        return vector_encoder(shape[0], widths)
+
+    return QNetwork(
+        METHODS[settings.method],
+        encoder,
+        envs.num_actions,
+        width=width,
+        dim=settings.laplacian.dim,
+        normalise=settings.network.normalise,
+        bfloat16=settings.precision == "bfloat16",
+    )
+
+
+def make_learner(settings: PQNSettings, network: QNetwork) -> LaplacianLearner | None:
+    """The learner of the network's Laplacian branch, if it has one."""
+    if network.laplacian is None:
+        return None
+    return LaplacianLearner(
+        network.laplacian,
+        make_objective(settings.laplacian, settings.laplacian.dim),
+        lr=settings.laplacian.lr,
+        batch_size=None,
+        max_grad_norm=settings.laplacian.max_grad_norm,
+        moment_decay=0.9,
+        chunk=128 if isinstance(network.laplacian.encoder, ImageEncoder) else 4096,
+        seed=settings.seed,
+    )

@@ -1,0 +1,77 @@
+"""Run what a study lacks, and say how it went."""
+
+from collections import Counter
+from pathlib import Path
+
+from laprl.study import cost, store
+from laprl.study.params import Executor
+from laprl.study.plan import Job, chains
+from laprl.study.provenance import cores
+
+LISTED = 10
+
+
+class IncompleteError(Exception):
+    """Some runs failed, or the launcher was interrupted. `status` is the exit status."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def launch(jobs: list[Job], executor: Executor, logs: Path) -> None:
+    """Finish the jobs. One failure does not stop the others; all are raised together."""
+    if not (work := chains(jobs)):
+        return
+    from laprl.study.interrupts import interruptions
+    from laprl.study.progress import Display
+
+    todo = [job for chain in work for job in chain]
+    with interruptions() as stop, Display(todo) as display:
+        if executor.kind == "slurm":
+            from laprl.study.slurm import run_on_slurm
+
+            failures = run_on_slurm(work, executor.slurm, logs, display, stop)
+        else:
+            from laprl.study.pool import run_locally
+
+            failures = run_locally(work, executor, display, stop)
+    lines = [
+        f"{job.label} failed: {failures[job.folder]} ({job.folder / store.NOTEBOOK})"
+        for job in todo
+        if job.folder in failures
+    ]
+    if stop.is_set() and not all(job.done for job in todo):
+        raise IncompleteError("\n".join([*lines, "interrupted; the same command resumes"]), 130)
+    if lines:
+        raise IncompleteError("\n".join(lines), 1)
+
+
+def status(name: str, jobs: list[Job], executor: Executor) -> str:
+    """Runs done and missing, and what the missing ones would cost."""
+    distinct = list({job.folder: job for job in jobs}.values())
+    missing = [job for job in distinct if not job.done]
+    planned, lacking = (Counter(job.kind for job in group) for group in (distinct, missing))
+    lines = [f"study {name}"]
+    lines += [
+        f"  {kind}: {count - lacking[kind]:,} done, {lacking[kind]:,} missing"
+        for kind, count in planned.items()
+    ]
+    for job in missing[:LISTED]:
+        failed = (job.folder / store.FAILURE).exists()
+        begun = store.read_progress(job.folder)
+        detail = " (failed)" if failed else f" ({begun:.0%} trained)" if begun else ""
+        lines.append(f"  missing: {job.label}{detail}")
+    if len(missing) > LISTED:
+        lines.append(f"  and {len(missing) - LISTED:,} more")
+    if missing:
+        seconds = sum(cost.core_seconds(j) * (1 - store.read_progress(j.folder)) for j in missing)
+        pace, workers = cost.observed_pace(distinct), min(executor.workers or cores(), len(missing))
+        basis = "at the pace of its finished runs" if pace else "on one CPU core each, roughly"
+        seconds *= pace or 1
+        lines.append(
+            f"  time: {cost.duration(seconds)} of runs {basis}; "
+            f"{cost.duration(seconds / workers)} with {workers} at a time"
+        )
+        lines.append(f"  disk: about {sum(map(cost.disk_bytes, missing)) / 1e9:.2f} GB more")
+    return "\n".join(lines)

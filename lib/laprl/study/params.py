@@ -1,0 +1,113 @@
+"""params.yaml: the studies, and where they run."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field
+
+from laprl.agents.methods import METHODS
+from laprl.study.errors import UserError, choose
+from laprl.study.schema import Count, Positive, Schema, Seed, Whole, read_yaml
+
+MAX_BYTES = 1_000_000
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _mapping(value: object) -> object:
+    return {} if value is None else value
+
+
+Names = Annotated[list[str], BeforeValidator(_listed)]
+Seeds = Annotated[list[Seed], BeforeValidator(_listed), Field(min_length=1)]
+Overrides = Annotated[dict[str, Any], BeforeValidator(_mapping)]
+Variants = Annotated[dict[str, Overrides], BeforeValidator(_mapping)]
+StudyName = Annotated[str, Field(pattern=r"^\w[\w-]*$")]
+
+
+class Section(Schema):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+
+class PQNStudy(Section):
+    envs: Annotated[Names, Field(min_length=1)]
+    methods: Names = list(METHODS)
+    seeds: Seeds
+    settings: Overrides = {}  # noqa: RUF012
+    variants: Variants = {}  # noqa: RUF012
+    """Further columns of the table, by label. Each is F:SA-UNI unless it sets `method`."""
+    shapley_episodes: Whole = 100
+    """0 leaves out the Shapley analysis."""
+
+
+class Experiment(Section):
+    maps: Annotated[Names, Field(min_length=1)]
+    settings: Overrides = {}  # noqa: RUF012
+    variants: Annotated[Variants, Field(min_length=1)]
+
+
+class GridStudy(Section):
+    seeds: Seeds
+    settings: Overrides = {}  # noqa: RUF012
+    experiments: dict[str, Experiment]
+
+
+class Report(Section):
+    resamples: Annotated[Count, Field(ge=100, le=10**6)] = 2000
+    improvement_resamples: Annotated[Count, Field(ge=100, le=10**5)] = 200
+    references: str | None = None
+    """A CSV of `game,random,human`, to normalise environments that are not Atari games."""
+
+
+class Study(Section):
+    note: str = ""
+    """Printed under every figure."""
+    pqn: PQNStudy | None = None
+    grid: GridStudy | None = None
+    report: Report = Report()
+
+
+class Slurm(Section):
+    partition: str | None = None
+    account: str | None = None
+    gpus: Whole = 1
+    cpus: Count = 8
+    memory_gb: Positive | None = 16
+    minutes: Annotated[Count, Field(ge=2)] = 720
+    warning_seconds: Count = 90
+    """How long before the time limit a run checkpoints and requeues."""
+    setup: Names = []  # noqa: RUF012
+    array_size: Count = 500
+
+
+class Executor(Section):
+    kind: Literal["local", "slurm"] = "local"
+    workers: Annotated[Count, Field(le=1024)] | None = None
+    """None is one a core, or `runs_per_gpu` a GPU."""
+    runs_per_gpu: Count = 1
+    slurm: Slurm = Slurm()
+
+
+class Params(Section):
+    study: str = "quick"
+    executor: Executor = Executor()
+    studies: dict[StudyName, Study]
+
+    def find(self, name: str) -> tuple[str, Study]:
+        found = choose("study", name, self.studies)
+        return found, self.studies[found]
+
+
+def read_params(path: Path) -> Params:
+    if path.stat().st_size > MAX_BYTES:
+        raise UserError(f"{path.name} is over the limit of {MAX_BYTES:,} bytes")
+    try:
+        values = read_yaml(path.read_text("utf-8-sig"), path.name)
+    except UnicodeDecodeError:
+        raise UserError(f"{path.name} is not UTF-8 text") from None
+    try:
+        return Params.parse(values)
+    except UserError as error:
+        raise UserError(f"{path.name}: {error}") from None

@@ -1,0 +1,75 @@
+"""Named layers of settings. `paper` is empty, because the defaults are the papers'."""
+
+from typing import Any
+
+from laprl.study.schema import layer
+
+# Few environments and few rollouts: fewer features, and every state of a rollout is used.
+SMALL_ATARI: dict[str, Any] = {
+    "steps": 200_000,
+    "num_envs": 32,
+    "rollout_steps": 16,
+    "minibatches": 8,
+    "epsilon_final": 0.01,
+    "laplacian": {
+        "dim": 32,
+        "hops": 3,
+        "sources": "all",
+        "anchors": "all",
+        "self_normalise": True,
+        "lr": 5e-4,
+        "barrier": None,
+    },
+    "evaluation": {"episodes": 10, "envs": 5, "epsilon": 0.01, "fresh_rollouts": 4},
+}
+
+CONTROL = layer(
+    SMALL_ATARI,
+    {
+        "steps": 300_000,
+        "threads": 1,
+        "rollout_steps": 32,
+        "epochs": 4,
+        "minibatches": 4,
+        "lr": 1e-3,
+        "lr_decay": True,
+        "q_lambda": 0.9,
+        "epsilon_final": 0.05,
+        "epsilon_fraction": 0.2,
+        "clip_rewards": False,
+        "reward_scale": 0.1,
+        "network.width": 128,
+        "laplacian": {"dim": 16, "lr": 1e-3},
+        "evaluation": {"episodes": 20, "envs": 20, "epsilon": 0.0, "max_steps": 10_000},
+    },
+)
+
+MAZE = layer(
+    CONTROL,
+    {
+        "steps": 200_000,
+        "rollout_steps": 8,
+        "num_envs": 64,
+        "epochs": 1,
+        "gamma": 0.95,
+        "q_lambda": 0.65,
+        "epsilon_final": 0.1,
+        "reward_scale": 1.0,
+        "network.fourier": 32,
+        "laplacian": {"dim": 11, "hops": 1, "self_normalise": False},
+        "log_points": 40,
+    },
+)
+
+PQN_PRESETS = {"paper": {}, "small": SMALL_ATARI, "control": CONTROL, "maze": MAZE}
+DEFAULT_PQN_PRESET = {"atari": "small", "gym": "control", "grid": "maze"}
+
+GRID_PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {},
+    "fast": {
+        "max_updates": 5000,
+        "updates_per_step": 0.1,
+        "encoder": {"fourier": 64, "lr": 2e-3, "lr_decay": True},
+        "remedies": {"ritz": True, "policy_corrected": True, "whole_buffer": True},
+    },
+}

@@ -1,0 +1,270 @@
+"""Every setting of a run. The defaults are the papers'; presets.py layers others over them."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from laprl.agents.methods import METHODS
+from laprl.study.errors import UserError
+from laprl.study.schema import Amount, Count, Fraction, Positive, Schema, Seed, Whole
+
+MAX_ENVS = 4096
+MAX_WIDTH = 8192
+Envs = Annotated[Count, Field(le=MAX_ENVS)]
+Width = Annotated[Count, Field(le=MAX_WIDTH)]
+Widths = Annotated[list[Width], Field(min_length=1, max_length=16)]
+Dim = Annotated[Width, Field(ge=2)]
+Waves = Annotated[Whole, Field(le=MAX_WIDTH)]
+BatchSize = Annotated[Count, Field(le=1_000_000)]
+
+
+class RunSettings(Schema):
+    """How a run is executed. These are no part of its identity."""
+
+    EXECUTION: ClassVar = {"threads", "checkpoint_seconds", "device", "compile", "preset"}
+
+    threads: Annotated[Count, Field(le=1024)] | None = None
+    """None takes the run's share of the cores."""
+    checkpoint_seconds: Amount = 120
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that decide the result."""
+        return self.model_dump(mode="json", exclude=self.EXECUTION)
+
+
+class Loss(Schema):
+    objective: Literal["gdo", "ggdo", "allo", "agdo"] = "allo"
+    barrier: Positive | None = None
+    """None takes the objective's own: 2 for ALLO, else 2.5."""
+    dual_lr: Amount = 1e-4
+    barrier_growth: Amount = 0.0
+
+    @model_validator(mode="after")
+    def _barrier_above_eigenvalues(self) -> Self:
+        if self.objective == "agdo" and self.barrier is not None and self.barrier <= 2:
+            raise UserError(
+                f"barrier {self.barrier:g} would send features to zero: AGDO needs one above 2, "
+                "such as 2.5"
+            )
+        return self
+
+
+class World(Schema):
+    """A grid world's rules."""
+
+    layout: str | None = None
+    """The map's text. It is filled in from the map's name or file."""
+    goal: bool | tuple[Whole, Whole] | None = True
+    """True draws a cell from the seed; false or null has none."""
+    slip: Fraction = 0.3
+    episode_steps: Annotated[Count, Field(ge=2)] = 1000
+
+
+class Laplacian(Loss):
+    dim: Dim = 512
+    dual_lr: Amount = 0.01
+    lr: Positive = 2.5e-4
+    max_grad_norm: Positive = 10
+    hops: Count = 31
+    hop_discount: Annotated[Fraction, Field(gt=0)] = 0.99
+    sources: Literal["first", "all"] = "first"
+    anchors: Literal["first", "all"] = "first"
+    form: Literal["distance_to_mean", "mean_distance"] = "distance_to_mean"
+    last_ratio: bool = False
+    clip: Positive | None = None
+    self_normalise: bool = False
+    minibatches: Count = 1
+    """Updates a rollout, each on its own share of the environments."""
+    pretrain_steps: Whole = 0
+    """Uniformly random steps, before and beside the budget, that train this branch alone."""
+    freeze: bool = False
+
+
+class Network(Schema):
+    width: Width = 512
+    layers: Annotated[Count, Field(le=16)] = 2
+    """Dense layers for vector observations."""
+    fourier: Waves = 0
+    """Random frequencies of a grid's coordinates."""
+    normalise: bool = True
+
+
+class Emulator(Schema):
+    max_frames: Annotated[Count, Field(ge=100, lt=2**31)] = 108_000
+    noop_max: Annotated[Whole, Field(le=1000)] = 30
+    sticky: Fraction = 0.0
+    life_loss: bool = True
+
+
+class Evaluation(Schema):
+    episodes: Count = 100
+    envs: Envs = 20
+    epsilon: Fraction = 0.0
+    max_steps: Annotated[Count, Field(ge=25)] = 27_000
+    fresh_rollouts: Annotated[Count, Field(le=64)] = 2
+    """Rollouts after training, on which the Laplacian branch is measured."""
+
+
+class PQNSettings(RunSettings):
+    env: str = "pong"
+    method: str = "F:SA-UNI"
+    seed: Seed = 0
+    preset: str = "paper"
+    steps: Count = 50_000_000
+    """Rounded down to whole rollouts."""
+    num_envs: Envs = 128
+    rollout_steps: Annotated[Count, Field(ge=2)] = 32
+    epochs: Count = 2
+    minibatches: Count = 32
+    lr: Positive = 2.5e-4
+    lr_decay: bool = False
+    max_grad_norm: Positive = 10
+    gamma: Fraction = 0.99
+    q_lambda: Fraction = 0.65
+    epsilon_start: Fraction = 1.0
+    epsilon_final: Fraction = 0.001
+    epsilon_fraction: Annotated[Fraction, Field(gt=0)] = 0.1
+    clip_rewards: bool = True
+    reward_scale: Positive = 1.0
+    network: Network = Network()
+    laplacian: Laplacian = Laplacian()
+    atari: Emulator = Emulator()
+    world: World = World()
+    evaluation: Evaluation = Evaluation()
+    log_points: Count = 200
+    device: str = "auto"
+    precision: Literal["float32", "tf32", "bfloat16"] = "float32"
+    compile: bool = False
+    overlap: bool = False
+    """Emulate one half of the environments while choosing actions for the other."""
+
+    @property
+    def rollout_size(self) -> int:
+        return self.num_envs * self.rollout_steps
+
+    def identity(self) -> dict[str, Any]:
+        values = super().identity()
+        if METHODS[self.method].laplacian is None:
+            values["laplacian"] = {"dim": self.laplacian.dim}
+        return values
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        size, laplacian = self.rollout_size, self.laplacian
+        _check_divides("minibatches", self.minibatches, size, "steps of a rollout")
+        if self.steps < size:
+            raise UserError(f"steps {self.steps} is less than one rollout; the least is {size}")
+        if self.overlap:
+            _check_divides("overlap: the number of parts,", 2, self.num_envs, "environments")
+        policy = METHODS[self.method].laplacian
+        if policy is None:
+            return self
+        _check_divides(
+            "laplacian.minibatches", laplacian.minibatches, self.num_envs, "environments"
+        )
+        if laplacian.hops >= self.rollout_steps:
+            raise UserError(
+                f"laplacian.hops {laplacian.hops} does not fit in rollout_steps "
+                f"{self.rollout_steps}; the most is {self.rollout_steps - 1}"
+            )
+        if laplacian.anchors == "first" and self.num_envs < 2 * laplacian.minibatches:
+            raise UserError("laplacian.anchors 'first' needs two environments an update; use 'all'")
+        if 0 < laplacian.pretrain_steps < size:
+            raise UserError(f"laplacian.pretrain_steps is less than one rollout; use 0 or {size}")
+        if policy == "uniform" and min(self.epsilon_start, self.epsilon_final) == 0:
+            raise UserError(f"{self.method} needs every epsilon above 0, such as 0.001")
+        return self
+
+
+class ShapleySettings(RunSettings):
+    parent: str | None = None
+    """The identity of the Fusion run."""
+    episodes: Count
+
+
+class Encoder(Schema):
+    hidden: Widths = [256, 256, 256]  # noqa: RUF012
+    fourier: Waves = 0
+    fourier_scale: Positive = 0.5
+    lr: Positive = 1e-3
+    lr_decay: bool = False
+    """Fall linearly to a hundredth over the second half of the updates."""
+    batch_size: BatchSize = 256
+
+
+class Remedies(Schema):
+    ritz: bool = False
+    policy_corrected: bool = False
+    whole_buffer: bool = False
+
+
+class PolicyGradient(Schema):
+    hidden: Widths = [64, 64]  # noqa: RUF012
+    lr: Positive = 3e-4
+    gamma: Fraction = 0.99
+    epochs: Count = 10
+    entropy: Amount = 0.01
+    max_grad_norm: Positive = 0.5
+    clip: tuple[Positive, Positive] = (0.2, 0.01)
+
+
+class DeepQ(Schema):
+    hidden: Widths = [64, 64]  # noqa: RUF012
+    lr: Positive = 3e-4
+    gamma: Fraction = 0.99
+    buffer: Annotated[Count, Field(le=10**8)] = 50_000
+    batch_size: BatchSize = 256
+    final_epsilon: Fraction = 0.1
+    target_every: Count = 500
+    max_grad_norm: Positive = 0.5
+
+
+class GridSettings(RunSettings, Loss, World):
+    threads: Annotated[Count, Field(le=1024)] | None = 1
+    map: str = "GridRoom-4"
+    agent: Literal["uniform", "ppo", "vpg", "dqn"] = "ppo"
+    objective: Literal["gdo", "ggdo", "allo", "agdo"] = "agdo"
+    barrier: Positive | None = 2.5
+    seed: Seed = 0
+    preset: str = "paper"
+    dim: Dim = 11
+    steps: Count = 200_000
+    """Rounded down to whole blocks."""
+    block: Annotated[Count, Field(ge=2, le=10**6)] = 500
+    """Steps between rounds of encoder updates, and PPO's rollout."""
+    learning_starts: Whole = 10_000
+    updates_per_step: Positive = 5
+    max_updates: Count | None = None
+    """Spread no more than this many updates evenly over the run."""
+    buffer_episodes: Count = 20
+    hop_discount: Annotated[Fraction, Field(lt=1)] = 0.0
+    """0 gives consecutive pairs; otherwise hops are geometric."""
+    encoder: Encoder = Encoder()
+    remedies: Remedies = Remedies()
+    ppo: PolicyGradient = PolicyGradient()
+    dqn: DeepQ = DeepQ()
+    log_points: Count = 20
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        least = max(-(-self.learning_starts // self.block), 1) * self.block
+        if self.steps < least:
+            raise UserError(
+                f"steps {self.steps} ends before learning starts; the least is {least}, "
+                "unless learning_starts is lowered"
+            )
+        if self.hop_discount and self.remedies.policy_corrected:
+            raise UserError(
+                "hop_discount needs episodes, which policy-corrected replay does not keep; "
+                "set remedies.policy_corrected=false"
+            )
+        return self
+
+
+def _check_divides(name: str, parts: int, total: int, what: str) -> None:
+    if total % parts:
+        small = [n for n in range(1, int(total**0.5) + 1) if total % n == 0]
+        nearest = min(small + [total // n for n in small], key=lambda n: abs(n - parts))
+        raise UserError(
+            f"{name} {parts} does not divide the {total} {what}; the nearest that does is {nearest}"
+        )
