@@ -27,7 +27,11 @@ class ImageEncoder(nn.Module):
 
     Each convolution is followed by LayerNorm over channels and ReLU. Activations stay channels
     last throughout, so no layer copies them into another layout.
+
+    The dense layer's input is measured from `centre`, which is zero until `recentre` moves it.
     """
+
+    centre: Tensor
 
     def __init__(self, shape: Sequence[int], width: int) -> None:
         super().__init__()
@@ -41,13 +45,27 @@ class ImageEncoder(nn.Module):
             rows, columns = ((side + 2 * pad - kernel) // stride + 1 for side in (rows, columns))
             channels = outputs
         self.dense = dense(rows * columns * channels, width)
+        self.register_buffer("centre", torch.zeros(rows * columns * channels))
         self.convolutions.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, images: Tensor) -> Tensor:
+        return self.dense(self._convolve(images) - self.centre)
+
+    @torch.no_grad()
+    def recentre(self, images: Tensor, rate: float) -> None:
+        """Move the centre by the fraction `rate` towards the mean over `images`.
+
+        A game's frames are nearly all background. Uncentred, each of Adam's steps moves the
+        features of all frames together, by more than the frames differ, and few dimensions are
+        learned. A bias could absorb the centre, so the network can express nothing new.
+        """
+        self.centre.lerp_(self._convolve(images).mean(0), rate)
+
+    def _convolve(self, images: Tensor) -> Tensor:
         x = images.float().div_(255) if images.dtype == torch.uint8 else images / 255
         for convolution, norm in zip(self.convolutions, self.norms, strict=True):
             x = norm(convolution(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)).relu_()
-        return self.dense(x.flatten(1))
+        return x.flatten(1)
 
 
 class FiLM(nn.Module):

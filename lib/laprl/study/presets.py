@@ -17,8 +17,9 @@ SMALL_ATARI: dict[str, Any] = {
         "sources": "all",
         "anchors": "all",
         "self_normalise": True,
-        "lr": 5e-4,
-        "barrier": None,
+        "clip": 4,
+        "lr": 1.5e-4,
+        "minibatches": 2,
     },
     "evaluation": {"episodes": 10, "envs": 5, "epsilon": 0.01, "fresh_rollouts": 4},
 }
@@ -39,7 +40,7 @@ CONTROL = layer(
         "clip_rewards": False,
         "reward_scale": 0.1,
         "network.width": 128,
-        "laplacian": {"dim": 16, "lr": 1e-3},
+        "laplacian": {"dim": 16, "lr": 1e-3, "minibatches": 1},
         "evaluation": {"episodes": 20, "envs": 20, "epsilon": 0.0, "max_steps": 10_000},
     },
 )
@@ -56,7 +57,7 @@ MAZE = layer(
         "epsilon_final": 0.1,
         "reward_scale": 1.0,
         "network.fourier": 32,
-        "laplacian": {"dim": 11, "hops": 1, "self_normalise": False},
+        "laplacian": {"dim": 11, "hops": 1, "self_normalise": False, "clip": None},
         "log_points": 40,
     },
 )

@@ -75,6 +75,8 @@ class Laplacian(Loss):
     self_normalise: bool = False
     minibatches: Count = 1
     """Updates a rollout, each on its own share of the environments."""
+    centre_rate: Fraction = 0.3
+    """How fast an image encoder's centre follows the frames, each rollout. 0 leaves it at zero."""
     pretrain_steps: Whole = 0
     """Uniformly random steps, before and beside the budget, that train this branch alone."""
     freeze: bool = False

@@ -1,0 +1,11 @@
+# For conda, mamba or micromamba, from the repository's root. pyproject.toml pins the rest.
+name: laprl
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - pip
+  - git
+  - make
+  - pip:
+      - --editable .[dev]

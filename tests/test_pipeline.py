@@ -1,0 +1,138 @@
+"""The real DVC pipeline on a tiny study, and what does and does not retrain."""
+
+import json
+import os
+import shutil
+
+import pandas as pd
+import pytest
+from commands import edit_notebook, refusal, run
+
+from laprl.study import project
+from laprl.study.fingerprint import fingerprint
+
+STUDY = """
+study: tiny
+studies:
+  tiny:
+    pqn:
+      envs: [breakout]
+      methods: ["F:S-BP"]
+      seeds: [0]
+      settings:
+        steps: 128
+        num_envs: 4
+        lr: 1e-4
+        laplacian.minibatches: 1
+        evaluation: {episodes: 1, max_steps: 50, fresh_rollouts: 1}
+      shapley_episodes: 1
+    grid:
+      seeds: [0]
+      settings: {steps: 1000, learning_starts: 500}
+      experiments: {online: {maps: [GridMaze-9], variants: {"=A_$1$": {}}}}
+    report: {resamples: 100, improvement_resamples: 100}
+"""
+
+
+@pytest.fixture
+def copy(tmp_path):
+    folder = tmp_path / "my study"
+    run("laprl", "init", folder)
+    return folder
+
+
+def finished(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("summary.json")}
+
+
+def test_dvc_trains_what_is_missing_and_nothing_else(copy):
+    def repro(*stages):
+        environment = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
+        return run("dvc", "repro", *stages, cwd=copy, env=environment)
+
+    (copy / "params.yaml").write_text(STUDY)
+    repro()
+    results, first = copy / "results" / "tiny", finished(copy)
+    assert len(first) == 3
+    assert pd.read_csv(results / "scores.csv").iloc[0, :3].tolist() == ["F:S-BP", "breakout", 0]
+    assert pd.read_csv(results / "shapley.csv").branch.tolist() == ["td", "laplacian"]
+    assert "'=A_$1$" in (results / "grid_runs.csv").read_text()
+    for part in ("atari", "grid", "theory"):
+        assert list((results / "figures" / part).glob("*.png"))
+    assert "F:S-BP" in run("dvc", "metrics", "show", "--json", cwd=copy)
+    assert "Running stage" not in repro()
+
+    edit_notebook(copy / "notebooks" / "train_pqn.ipynb", "## Collect", "## Gather")
+    edit_notebook(copy / "notebooks" / "train_pqn.ipynb", "{cfg.method} on", "{cfg.method} in")
+    assert repro().count("Running stage") == 1
+
+    (copy / "params.yaml").write_text(
+        STUDY.replace("[0]\n      settings: {", "[0, 1]\n      settings: {")
+    )
+    repro("train")
+    (added,) = finished(copy).items() - first.items()
+    assert added[0].parent.name.startswith("seed1")
+
+
+def test_a_failed_run_is_named_stops_no_other_and_is_never_a_score(copy):
+    settings = {"steps": 2048, "evaluation": {"episodes": 1}}
+    variants = {"wild": {"method": "PQN:S", "reward_scale": 1e30}}
+    runs = {"envs": "CartPole-v1", "methods": "PQN:S", "seeds": 0, "settings": settings}
+    grid = {"seeds": 0, "settings": {"steps": 1000, "learning_starts": 500}}
+    grid["experiments"] = {"e": {"maps": "GridMaze-9", "variants": {"v": {}}}}
+    studies = {"s": {"pqn": runs | {"variants": variants}, "grid": grid}}
+    (copy / "params.yaml").write_text(json.dumps({"studies": studies}))
+    edit_notebook(copy / "notebooks" / "train_grid.ipynb", "world.reset()", "raise SystemExit(0)")
+
+    output = run("laprl", "study", "s", cwd=copy, status=1)
+    wild = "PQN:S (wild) on CartPole-v1, seed 0"
+    assert f"{wild} failed: FloatingPointError: the TD loss is not finite" in output
+    assert "e: v on GridMaze-9, seed 0 failed: the notebook ended before run.finish()" in output
+    assert all(
+        str(path) in output for path in copy.glob("results/s/runs/grid/*/*/*/notebook.ipynb")
+    )
+    assert pd.read_csv(copy / "results/s/scores.csv").method.tolist() == ["PQN:S"]
+    assert json.loads((copy / "results/s/study.json").read_text())["missing"] == [wild]
+
+
+def test_init_never_overwrites(copy, capsys):
+    (copy / "params.yaml").write_text("mine")
+    shutil.rmtree(copy / "notebooks")
+    assert "params.yaml exists" in refusal(capsys, "init", copy)
+    assert (copy / "params.yaml").read_text() == "mine"
+    assert not (copy / "notebooks").exists()
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "retrained"),
+    [
+        ("laplacian/objectives.py", "Four objectives", "4 objectives", []),
+        ("laplacian/objectives.py", "import torch\n", "import torch  # note\n\n", []),
+        ("report/run_figures.py", "SHOWN = 6", "SHOWN = 5", []),
+        (
+            "laplacian/objectives.py",
+            "graph.sum() + linear",
+            "graph.mean() + linear",
+            ["grid", "pqn"],
+        ),
+        ("agents/grid_agents.py", "value_loss / 2", "value_loss", ["grid"]),
+        ("agents/qlambda.py", "lam * later", "later", ["pqn"]),
+        ("study/build_pqn.py", "moment_decay=0.9", "moment_decay=0.8", ["pqn"]),
+        ("train_pqn.ipynb", ".square().mean() / 2", ".abs().mean()", ["pqn"]),
+    ],
+)
+def test_fingerprints_follow_the_code_that_trains(tmp_path, file, old, new, retrained):
+    shutil.copytree(project.PACKAGE, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(project.template() / "notebooks", tmp_path, dirs_exist_ok=True)
+
+    def prints():
+        return {k: fingerprint(tmp_path / f"train_{k}.ipynb", tmp_path) for k in ("grid", "pqn")}
+
+    before = prints()
+    edit_notebook(tmp_path / file, old, new)
+    assert [kind for kind, after in prints().items() if after != before[kind]] == retrained
+
+
+def test_source_notebooks_have_no_outputs():
+    for path in (project.template() / "notebooks").glob("*.ipynb"):
+        assert not any(cell.get("outputs") for cell in json.loads(path.read_text())["cells"]), path

@@ -1,0 +1,144 @@
+from pathlib import Path
+
+import pytest
+from commands import refusal
+
+from laprl.study import project
+from laprl.study.errors import UserError
+from laprl.study.launch import status
+from laprl.study.params import Executor, Study, read_params
+from laprl.study.plan import chains, plan
+from laprl.study.pool import slots
+from laprl.study.resolve import resolve_grid, resolve_pqn
+
+PARAMS = read_params(project.template() / "params.yaml")
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("train pqn --env brekout", ["'brekout'", "'breakout'"]),
+        ("train pqn --env CartPole-v9", ["'CartPole-v9'", "CartPole-v"]),
+        ("train pqn --env Pendulum-v1", ["Pendulum-v1", "Box", "Discrete"]),
+        ("train pqn --env grid:GridRom-4", ["'GridRoom-4'"]),
+        ("train pqn --method F:SA-UN", ["'F:SA-UN'", "'F:SA-UNI'"]),
+        ("train pqn --study quik", ["'quik'", "'quick'"]),
+        ("train pqn --set minibatch=4", ["'minibatch'", "'minibatches'"]),
+        ("train pqn --set laplacian.dimm=4", ["laplacian", "'dimm'", "'dim'"]),
+        ("train pqn --set laplacian.objective=alo", ["'alo'", "'allo'"]),
+        ("train pqn --set minibatches=7", ["minibatches 7", "512", "8"]),
+        ("train pqn --set lr=fast", ["lr", "number", "'fast'"]),
+        ("train pqn --set lr=.nan", ["lr"]),
+        ("train pqn --set epochs=true", ["epochs", "number"]),
+        ("train pqn --set network=3", ["network", "mapping"]),
+        ("train pqn --set gamma=1.5", ["gamma", "1.5"]),
+        ("train pqn --set gamma", ["key=value"]),
+        ("train pqn --set device=gpu", ["'gpu'"]),
+        ("train pqn --set epsilon_final=0", ["epsilon"]),
+        ("train pqn --set laplacian.hops=16", ["hops", "15"]),
+        ("train pqn --steps 100", ["steps 100", "512"]),
+        ("train pqn --seed 1.5", ["seed", "1.5"]),
+        ("train pqn --set num_envs=1e6", ["num_envs", "4096"]),
+        ("train pqn --steps 1e9 --set rollout_steps=1e6", ["GiB", "limit"]),
+        ("train grid --agent pp0", ["'pp0'", "'ppo'"]),
+        ("train grid --preset fats", ["'fast'"]),
+        ("train grid --map nowhere.txt", ["nowhere.txt", "no such file"]),
+        ("train grid --map GridMaze-9 --set dim=14", ["13 free cells", "14"]),
+        ("train grid --set barrier=0.5", ["barrier", "above 2"]),
+        ("train grid --set goal=[0,0]", ["goal", "free cell"]),
+        ("train grid --steps 5000", ["5000", "10000"]),
+        ("study papr", ["'papr'", "'paper'"]),
+        ("report --study quick", ["no results"]),
+        ("report --scores absent.csv --out out", ["absent.csv"]),
+    ],
+)
+def test_bad_input_gets_one_line_and_starts_nothing(capsys, command, words):
+    line = refusal(capsys, *command.split())
+    assert all(word in line for word in words), line
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    "name", ["battle_zone", "BattleZone", "ALE/BattleZone-v5", "BattleZoneNoFrameskip-v4"]
+)
+def test_spellings_of_a_game(name):
+    assert resolve_pqn({"env": name}).env == "battle_zone"
+
+
+def test_a_gymnasium_id_is_not_taken_for_the_atari_game_of_that_name():
+    assert resolve_pqn({"env": "Blackjack-v1"}).env == "Blackjack-v1"
+    assert resolve_pqn({"env": "ALE/Blackjack-v5"}).env == "blackjack"
+
+
+def test_params_as_people_type_them():
+    text = (
+        "studies:\r\n  s:\r\n    pqn:\r\n      envs: Pong\r\n      seeds: 3\r\n      settings:\r\n"
+    )
+    text += "        {lr: 1e-4, steps: 5e7, laplacian.pretrain_steps: 50_000_000}\r\n\r\n"
+    Path("params.yaml").write_bytes(text.encode("utf-8-sig"))
+    settings = plan(*read_params(Path("params.yaml")).find("s"))[0].settings
+    assert (settings.lr, settings.steps, settings.seed) == (1e-4, 50_000_000, 3)
+    assert settings.laplacian.pretrain_steps == 50_000_000
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("studies:\n  s:\n\tpqn: {}", "line 3"),
+        ("study: a\nstudy: b", "duplicate key"),
+        ("studies: {s: {pqn: {envs: [pong], seeds: [0], method: x}}}", "did you mean 'methods'"),
+        ("studies: {s: {pqn: {envs: [pong, Pong], seeds: [0]}}}", "twice"),
+        ("studies: {s: {pqn: {envs: [pong], seeds: [0], settings: {seed: 1}}}}", "`seeds`"),
+        (f"studies: {{s: {{pqn: {{envs: [pong], seeds: {list(range(2001))}}}}}}}", "20,010 runs"),
+    ],
+    ids=range(6),
+)
+def test_bad_params(text, words):
+    Path("params.yaml").write_text(text)
+    with pytest.raises(UserError, match=words):
+        plan(*read_params(Path("params.yaml")).find("s"))
+
+
+@pytest.mark.parametrize("name", PARAMS.studies)
+def test_every_shipped_study_plans_and_its_settings_resolve_to_themselves(name):
+    jobs = plan(*PARAMS.find(name))
+    for job in jobs[:: len(jobs) // 20 + 1]:
+        if resolve := {"pqn": resolve_pqn, "grid": resolve_grid}.get(job.kind):
+            assert resolve(job.settings.model_dump(mode="json")) == job.settings
+
+
+def test_the_paper_study_is_the_papers():
+    jobs = plan(*PARAMS.find("paper"))
+    assert "pqn: 0 done, 1,150 missing" in status("paper", jobs, Executor())
+    settings = jobs[0].settings
+    assert (settings.steps, settings.rollout_size, settings.laplacian.dim) == (5e7, 4096, 512)
+    grids = [job.settings for job in jobs if job.kind == "grid"]
+    assert not any(any(s.remedies.model_dump().values()) or s.encoder.fourier for s in grids)
+    assert len(chains(jobs)) == 1150 + 5 * (4 + 8 + 3 + 3 + 3)  # ablations share their baseline
+
+
+def test_identity_follows_what_decides_the_result():
+    def ids(**settings):
+        study = {
+            "envs": ["pong"],
+            "methods": ["PQN:S", "L:S-BP"],
+            "seeds": [0],
+            "settings": settings,
+        }
+        return [job.id for job in plan("s", Study.parse({"pqn": study}))]
+
+    assert ids(threads=3, device="cpu", checkpoint_seconds=1) == ids()
+    assert not set(ids(lr=1e-3)) & set(ids())
+    assert [a == b for a, b in zip(ids(laplacian={"lr": 1}), ids(), strict=True)] == [True, False]
+
+
+def test_workers_share_cores_and_gpus():
+    assert slots(Executor(), 40, [], cores=2) == [(1, None), (1, None)]
+    assert slots(Executor(), 1, [], cores=2) == [(2, None)]
+    shared = slots(Executor(runs_per_gpu=2), 40, ["4", "5"], cores=16)
+    assert shared == [(4, "4"), (4, "5"), (4, "4"), (4, "5")]

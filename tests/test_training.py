@@ -1,0 +1,114 @@
+"""The training notebooks, through the command line."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from commands import TINY_GRID, run, sets, summary
+from PIL import Image
+from safetensors.torch import load_file
+
+from laprl import cosine_score, exact_spectrum
+from laprl.envs.grid import GridWorld
+from laprl.envs.maps import read_map
+from laprl.report.run_figures import save_gif
+from laprl.study.build_pqn import make_envs, make_network
+from laprl.study.inspection import load_run
+
+TINY_ATARI = {
+    "num_envs": 4,
+    "minibatches": 2,
+    "laplacian.minibatches": 1,
+    "evaluation": {"episodes": 2, "epsilon": 0.5, "max_steps": 300, "fresh_rollouts": 1},
+}
+
+
+def train_pqn(folder, env, steps, settings):
+    run("laprl", "train", "pqn", "--env", env, "--steps", steps, "--out", folder, *sets(settings))
+    return load_run(folder)
+
+
+@pytest.fixture(scope="module")
+def breakout(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("a folder with spaces")
+    return folder, train_pqn(folder, "ALE/Breakout-v5", 256, TINY_ATARI | {"device": "cpu"})
+
+
+def test_the_same_seed_gives_the_same_run(breakout, tmp_path):
+    folder, first = breakout
+    second = train_pqn(tmp_path, "breakout", 256, TINY_ATARI | {"device": "cpu"})
+    assert first.summary["scores"] == second.summary["scores"]
+    weights = [load_file(place / "weights.safetensors") for place in (folder, tmp_path)]
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+
+
+def test_a_run_leaves_its_record(breakout):
+    folder, finished = breakout
+    names = {path.name for path in folder.iterdir() if path.suffix != ".lock"}
+    expected = {
+        "config.json",
+        "metrics.jsonl",
+        "weights.safetensors",
+        "notebook.ipynb",
+        "summary.json",
+    }
+    assert names == expected
+    assert [row["step"] for row in finished.metrics] == [64, 128, 192, 256]
+    assert finished.summary["score"] == np.mean(finished.summary["scores"])
+    assert finished.metrics[-1]["feature_drift"] > 0
+    assert 0 < finished.metrics[-1]["effective_sample_size"] <= 1
+
+
+def test_another_run_is_not_written_over_it(breakout):
+    folder, _ = breakout
+    before = summary(folder)
+    assert "another --out" in run("laprl", "train", "pqn", "--out", folder, status=2)
+    assert summary(folder) == before
+
+
+def test_a_finished_run_plays_as_a_gif(breakout, tmp_path):
+    episode = breakout[1].play(max_steps=40)
+    assert (len(episode.frames), episode.shapley.shape) == (40, (40, 2))
+    assert episode.features.shape == (40, breakout[1].settings.laplacian.dim)
+    assert Image.open(save_gif(episode, tmp_path / "game.gif")).n_frames > 1
+
+
+@pytest.mark.parametrize("pretraining", [0, 1024])
+def test_a_frozen_branch_moves_only_in_pretraining(tmp_path, pretraining):
+    settings = {
+        "laplacian": {"freeze": True, "pretrain_steps": pretraining},
+        "evaluation": {"episodes": 1, "max_steps": 25},
+        "overlap": True,
+    }
+    finished = train_pqn(tmp_path, "grid:GridMaze-11", 1024, settings)
+    torch.manual_seed(0)
+    initial = make_network(finished.settings, make_envs(finished.settings, 1))
+    same = torch.equal(
+        initial.laplacian.output.weight, finished.network.laplacian.output.weight.cpu()
+    )
+    assert same == (pretraining == 0)
+    assert not torch.equal(initial.head[-1].weight, finished.network.head[-1].weight)
+    assert [row["step"] for row in finished.metrics] == [512, 1024]
+    assert all(row["feature_drift"] < 1e-5 and 0 < row["cosine"] <= 1 for row in finished.metrics)
+
+
+def test_a_grid_run_can_be_scored_again_from_its_files(tmp_path):
+    layout = tmp_path / "my map.txt"
+    layout.write_text(read_map("GridMaze-9").replace("X", "#"))
+    settings = TINY_GRID | {"map": str(layout), "steps": 20_000, "encoder.hidden": [64, 64]}
+    run("laprl", "train", "grid", "--out", tmp_path / "run", *sets(settings))
+    result = summary(tmp_path / "run")
+    vectors, policy = (
+        pd.read_csv(tmp_path / "run" / f"{n}.csv") for n in ("eigenvectors", "policy")
+    )
+    assert list(policy) == ["row", "col", "up", "down", "left", "right"]
+
+    world = GridWorld(read_map("GridMaze-9"), tuple(result["goal"]), result["slip"])
+    dynamics = world.dynamics().toarray().reshape(13, 4, 13)
+    chain = 0.999 * np.einsum("sa,sat->st", policy.iloc[:, 2:], dynamics) + 0.001 / 13
+    cosine = cosine_score(vectors.iloc[:, 2:], exact_spectrum(chain)).mean()
+    assert result["cosine"] == pytest.approx(cosine, abs=1e-9)
+    assert cosine > 0.9
+    assert json.loads((tmp_path / "run" / "config.json").read_text())["format"] == 1
