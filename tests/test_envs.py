@@ -23,7 +23,8 @@ def test_a_score_is_the_whole_unclipped_game(game, lives):
     witness.reset(seed=seeds)
     points, terminals, over = [], 0, False
     while not over:
-        action = rng.integers(ours.num_actions, size=1)
+        if len(points) % 20 == 0:  # Held actions get somewhere.
+            action = rng.integers(ours.num_actions, size=1)
         step, (_, reward, (over,), _, _) = ours.step(action), witness.step(action)
         points.append(reward[0])
         terminals += step.terminal[0]

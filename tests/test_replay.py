@@ -120,3 +120,9 @@ def test_both_memories_survive_a_state_dict():
         memory.add(episodes([0, 1, 2], [3, 1, 0]))
         copy.load_state_dict(memory.state_dict())
         np.testing.assert_array_equal(flow(copy.pairs(*policy)), flow(memory.pairs(*policy)))
+
+
+def test_a_state_that_was_never_left_is_no_sink():
+    counts = TransitionCounts(torch.zeros(3, 2), 1, restart=1e-6)
+    counts.add(Steps.stack([(s, 0, 0.0, t, False) for s, t in [(0, 1), (1, 0), (0, 1), (1, 2)]]))
+    assert counts.pairs(np.ones((3, 1))).anchor_weight == pytest.approx([0.25, 0.5, 0.25], abs=1e-4)

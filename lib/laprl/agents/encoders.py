@@ -96,12 +96,12 @@ class Branch(nn.Module):
         self, encoder: nn.Module, film: FiLM | None, width: int, dim: int | None, bfloat16: bool
     ) -> None:
         super().__init__()
-        self.encoder, self.film, self.bfloat16 = encoder, film, bfloat16
+        self.encoder, self.film, self.autocast = encoder, film, bfloat16
         self.output = nn.Identity() if dim is None else nn.Linear(width, dim)
         self.width = dim or width
 
     def forward(self, observations: Tensor, actions: Tensor | None = None) -> Tensor:
-        with torch.autocast(observations.device.type, torch.bfloat16, self.bfloat16):
+        with torch.autocast(observations.device.type, torch.bfloat16, self.autocast):
             states = self.encoder(observations)
         states = states.float()
         return self.output(states if self.film is None else self.film(states, actions))

@@ -103,13 +103,16 @@ class TransitionCounts:
     def pairs(self, policy: Weights) -> Pairs:
         """The estimated chain of `policy` on the states seen, under its stationary distribution.
 
-        Untried actions get no weight, and a state that was never left stays where it is.
+        Untried actions get no weight. A state that was never left leads back to where it was
+        entered from: as a sink it would gather the whole distribution.
         """
         tries = self._counts.sum(1).reshape(policy.shape)
         seen = np.flatnonzero(tries.sum(1) + self._counts.sum(0))
         tried = np.where(tries > 0, np.maximum(policy, 1e-12), 0)
         per_sample = tried / np.maximum(tried.sum(1, keepdims=True) * tries, 1e-300)
-        chain = state_chain(self._counts, per_sample) + sparse.diags_array(1.0 - tries.any(1))
+        entered = state_chain(self._counts, np.ones_like(policy)).T
+        back = sparse.diags_array(~tries.any(1) / np.maximum(entered.sum(1), 1)) @ entered
+        chain = sparse.csr_array(state_chain(self._counts, per_sample) + back)
         rho = np.zeros(len(policy))
         rho[seen] = stationary_distribution(chain[seen][:, seen], self.restart)
         return _weighted_pairs(

@@ -76,7 +76,7 @@ class Rollout:
 
     @torch.no_grad()
     def next_values(self, q: Callable[[Tensor], Tensor]) -> NDArray[np.float32]:
-        """max_a Q of the state that each step reached, which a time limit hides from the rollout."""
+        """max_a Q of the state that each step reached, which a time limit would hide."""
         last = q(self.observations[-1]).amax(1).cpu().numpy()
         values = np.concatenate([self.values[1:], last[None]])
         for t, envs, observations in self._cuts:

@@ -1,5 +1,6 @@
 """Pictures of a single run, shown inside its notebook."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -35,7 +36,7 @@ def plot_grid_run(metrics: Rows, world: "GridWorld", vectors: Any, truth: "Spect
     """The scores over training, and the first features above the exact eigenvectors."""
     shown = min(SHOWN, vectors.shape[1] - 1)
     figure = plt.figure(figsize=(4 + 1.5 * shown, 3.2))
-    left, right = figure.subfigures(1, 2, width_ratios=[4, 1.5 * shown])
+    ((left, right),) = figure.subfigures(1, 2, squeeze=False, width_ratios=[4, 1.5 * shown])
     axis = left.subplots(gridspec_kw={"bottom": 0.18})
     for name in ("cosine", "raw_cosine", "buffer_cosine"):
         axis.plot(_column(metrics, "step"), _column(metrics, name), label=name.replace("_", " "))
@@ -58,12 +59,12 @@ def save_gif(episode: "Episode", path: str | Path, frames_per_second: float = 15
 
 def plot_episode(episode: "Episode") -> None:
     """Frames of a game, above its first Laplacian features and each branch's Shapley value."""
-    panels = []
+    panels: list[tuple[str, Any, Iterable[object]]] = []
     if episode.features is not None:
         features = episode.features[:, :SHOWN]
         panels.append(("Laplacian features", features, range(1, features.shape[1] + 1)))
     if episode.shapley is not None:
-        panels.append(("Shapley value", episode.shapley, ["TD", "Laplacian"]))  # type: ignore[arg-type]
+        panels.append(("Shapley value", episode.shapley, ["TD", "Laplacian"]))
     figure = plt.figure(figsize=(12, 2 + 2.2 * len(panels)), layout="constrained")
     grid = figure.add_gridspec(1 + len(panels), SHOWN)
     moments = np.linspace(0, len(episode.frames) - 1, SHOWN).astype(int)

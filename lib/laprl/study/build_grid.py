@@ -15,8 +15,8 @@ def make_agent(settings: GridSettings, observations: Tensor) -> Uniform:
         return Uniform(observations, settings.block)
     if settings.agent == "dqn":
         return DQN(observations, **settings.dqn.model_dump())
-    unclipped = {"clip": None} if settings.agent == "vpg" else {}
-    return PPO(observations, settings.block, **settings.ppo.model_dump() | unclipped)
+    clip = settings.ppo.clip if settings.agent == "ppo" else None
+    return PPO(observations, settings.block, clip=clip, **settings.ppo.model_dump(exclude={"clip"}))
 
 
 def make_learner(settings: GridSettings, world: GridWorld) -> LaplacianLearner:

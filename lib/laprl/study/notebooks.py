@@ -82,7 +82,7 @@ def run_notebook(
 
 
 def thread_variables(threads: int) -> dict[str, str]:
-    """PyTorch gets `threads`. NumPy's small matrices get one, or its pool spins against PyTorch's."""
+    """PyTorch gets `threads`. NumPy gets one, or its pool would spin against PyTorch's."""
     return {
         "OMP_NUM_THREADS": str(threads),
         "MKL_NUM_THREADS": str(threads),

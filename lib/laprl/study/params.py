@@ -33,7 +33,7 @@ class Section(Schema):
 
 class PQNStudy(Section):
     envs: Annotated[Names, Field(min_length=1)]
-    methods: Names = list(METHODS)
+    methods: Names = Field(default_factory=lambda: list(METHODS))
     seeds: Seeds
     settings: Overrides = {}  # noqa: RUF012
     variants: Variants = {}  # noqa: RUF012

@@ -103,7 +103,7 @@ class Evaluation(Schema):
     envs: Envs = 20
     epsilon: Fraction = 0.0
     max_steps: Annotated[Count, Field(ge=25)] = 27_000
-    fresh_rollouts: Annotated[Count, Field(le=64)] = 2
+    fresh_rollouts: Annotated[Whole, Field(le=64)] = 2
     """Rollouts after training, on which the Laplacian branch is measured."""
 
 

@@ -1,0 +1,140 @@
+"""Steps a second of the real training notebook, beside this machine's limit.
+
+Every figure is a median over repeats, and the repeats are interleaved. Run it on an idle machine.
+"""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from laprl.agents.methods import METHODS
+from laprl.agents.replay import EpisodeBuffer, Steps
+from laprl.envs.atari import Atari
+from laprl.laplacian.graph import Pairs
+from laprl.study import provenance, store
+from laprl.study.build_grid import make_learner
+from laprl.study.build_shared import make_world
+from laprl.study.execute import execute
+from laprl.study.plan import single
+from laprl.study.resolve import resolve_grid, resolve_pqn
+from laprl.study.schema import parse_overrides
+
+PQN_FLOP_A_STEP = 118e6
+"""One forward pass to act, and two epochs forward and backward, of the Atari encoder."""
+PARTS = ("emulation", "acting", "td", "laplacian")
+NO_EVALUATION = {"evaluation": {"episodes": 1, "max_steps": 25, "fresh_rollouts": 0}}
+
+
+def calls_a_second(call: Callable[[], object], seconds: float = 1.5) -> float:
+    call()
+    start, calls = time.perf_counter(), 0
+    while (elapsed := time.perf_counter() - start) < seconds:
+        call()
+        calls += 1
+    return calls / elapsed
+
+
+def pqn_loop(method: str, rollouts: int, overrides: dict[str, Any]) -> dict[str, float]:
+    """One run of train_pqn.ipynb on Pong, at the `paper` study's settings."""
+    layers = {"env": "pong", "method": method, "preset": "paper"}, NO_EVALUATION, overrides
+    settings = resolve_pqn(*layers, {"steps": rollouts * resolve_pqn(*layers).rollout_size})
+    with tempfile.TemporaryDirectory() as folder:
+        job = single(settings, Path(folder))
+        if (outcome := execute(job, provenance.cores())).state != "done":
+            raise SystemExit(f"{method} failed: {outcome.cause}")
+        summary = store.read_record(job.folder / store.SUMMARY)
+        last = store.read_metrics(job.folder)[-1]
+    seconds = summary["train_seconds"]
+    return {
+        "steps/s": summary["steps"] / seconds,
+        "last rollout": last["steps_per_second"],
+        "peak MB": summary["peak_memory_mb"],
+        **{f"{part} %": 100 * summary["seconds"].get(part, 0) / seconds for part in PARTS},
+    }
+
+
+def machine() -> dict[str, float]:
+    """The emulator and matrix products alone, on all cores, and the limit that they set."""
+    cores, rng = provenance.cores(), np.random.default_rng(0)
+    torch.set_num_threads(cores)
+    envs = Atari("pong", min(8 * cores, 128), threads=cores)
+    envs.reset(np.arange(envs.num_envs))
+    calls = calls_a_second(lambda: envs.step(rng.integers(envs.num_actions, size=envs.num_envs)))
+    matrix = torch.randn(2048, 2048)
+    emulator, flops = envs.num_envs * calls, 2 * 2048**3 * calls_a_second(lambda: matrix @ matrix)
+    return {
+        "emulator alone, steps/s": emulator,
+        "CPU matrix products, GFLOP/s": flops / 1e9,
+        "CPU limit for PQN:S, steps/s": 1 / (1 / emulator + PQN_FLOP_A_STEP / flops),
+    }
+
+
+def grid_updates() -> dict[str, float]:
+    """Updates of the authors' protocol on GridRoom-4, on one core, drawing the batch included."""
+    torch.set_num_threads(1)
+    settings, rng = resolve_grid({"preset": "paper"}), np.random.default_rng(0)
+    world, seen = make_world(settings, 0), []
+    world.reset(seed=1)
+    for action in rng.integers(4, size=20_000).tolist():
+        state = world.state
+        seen.append((state, action, world.step(action)[1], world.state, False))
+    buffer = EpisodeBuffer(torch.from_numpy(world.coordinates), settings.buffer_episodes)
+    buffer.add(Steps.stack(seen))
+    learner, size = make_learner(settings, world), settings.encoder.batch_size
+
+    def every_row(pairs: Pairs) -> Pairs:
+        rows = pairs.observations[np.concatenate([pairs.source, pairs.target, pairs.anchors])]
+        source, target, anchors = np.split(np.arange(len(rows)), [size, 2 * size])
+        return replace(pairs, observations=rows, source=source, target=target, anchors=anchors)
+
+    distinct = calls_a_second(lambda: learner.update(buffer.sample(size, rng)))
+    every = calls_a_second(lambda: learner.update(every_row(buffer.sample(size, rng))))
+    return {
+        "grid updates/s, distinct states": distinct,
+        "grid updates/s, all 1,024 rows": every,
+        "grid speed-up": distinct / every,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--methods", nargs="*", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--rollouts", type=int, default=3)
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    options = parser.parse_args()
+
+    loops, parts = [], []
+    for _ in range(options.repeats):
+        parts.append(machine() | grid_updates())
+        for method in options.methods:
+            loops.append(
+                {"method": method}
+                | pqn_loop(method, options.rollouts, parse_overrides(options.set))
+            )
+    gpu = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""
+    print(f"{provenance.processor()}, {provenance.cores()} cores{gpu}", *options.set)
+    for name in parts[0]:
+        print(f"{name}: {median(part[name] for part in parts):,.1f}")
+    if loops:
+        print(
+            pd.DataFrame(loops)
+            .groupby("method", sort=False)
+            .median()
+            .round()
+            .astype(int)
+            .to_string()
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# The GPU tests, then the plain and the fast CUDA path. It needs no DVC.
+set -uo pipefail
+cd "$(dirname "$0")/.."
+python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'no CUDA device')" || exit
+
+# The limits add up to less than eight minutes.
+status=0
+bench=(python benchmarks/bench.py --methods PQN:S F:SA-UNI --repeats 1 --rollouts 20)
+timeout 170 python -m pytest -m gpu || status=1
+timeout 110 "${bench[@]}" || status=1
+timeout 190 "${bench[@]}" --set precision=bfloat16 --set compile=true --set overlap=true || status=1
+exit $status

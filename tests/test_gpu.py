@@ -1,0 +1,92 @@
+"""The CUDA path against the CPU's. `make gpu` runs these with the benchmark."""
+
+from copy import deepcopy
+
+import numpy as np
+import pytest
+import torch
+from commands import run, sets, summary
+
+from laprl import temporal_pairs
+from laprl.agents.optimizer import FusedRAdam
+from laprl.agents.rollout import Rollout
+from laprl.study.build_pqn import make_device, make_envs, make_learner, make_network
+from laprl.study.resolve import resolve_pqn
+
+# The CPU cases keep these tests honest on machines that cannot run the CUDA ones.
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+def collected(device, **overrides):
+    settings = resolve_pqn({"device": device, "network.width": 64, "laplacian.dim": 8}, overrides)
+    envs, place = make_envs(settings, 4), make_device(settings)
+    torch.manual_seed(0)
+    network, rng = make_network(settings, envs).to(place), np.random.default_rng(0)
+    rollout, every = Rollout(envs.reset(np.arange(4)), 4, (6, 8), place), slice(0, 4)
+    rollout.begin()
+    for t in range(4):
+        values, features = network.act(rollout.observations[t])
+        actions = rng.integers(6, size=4)
+        rollout.record_choice(t, every, values.cpu().numpy(), features, actions, 1 / 6)
+        rollout.record_outcome(t, every, envs.step(actions))
+    return network, make_learner(settings, network), rollout
+
+
+def update(network, learner, rollout, optimizer):
+    for *inputs, returns in rollout.minibatches(np.ones((4, 4), "f"), 1, np.random.default_rng(0)):
+        optimizer.zero_grad()
+        (network(*inputs) - returns).square().mean().backward()
+        torch.nn.utils.clip_grad_norm_(network.td_parameters(), 10, foreach=True)
+        optimizer.step()
+    choices = {"actions": rollout.actions, "action_probs": rollout.probs, "num_actions": 6}
+    pairs = temporal_pairs(rollout.observations[:-1], rollout.reset, policy="uniform", **choices)
+    learner.update(pairs, encoded=rollout.features.flatten(0, 1))
+
+
+def gradient(parts):
+    update(*parts, FusedRAdam(parts[0].td_parameters(), 1e-4))
+    return torch.cat([parameter.grad.flatten().cpu() for parameter in parts[0].parameters()])
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("precision", "error"), [("float32", 0.01), ("tf32", 0.1), ("bfloat16", 0.3)]
+)
+def test_each_precision_gives_the_plain_gradient(device, precision, error):
+    plain, fast = collected("cpu"), collected(device, precision=precision)
+    assert torch.equal(fast[2].observations.cpu(), plain[2].observations)
+    assert (fast[2].observations.dtype, fast[2].observations.device.type) == (torch.uint8, device)
+    expected = gradient(plain)
+    assert (gradient(fast) - expected).norm() < error * expected.norm()
+    assert fast[2].features.dtype == fast[1].objective.duals.dtype == torch.float32
+
+
+@pytest.mark.gpu
+def test_an_update_never_waits_for_the_device():
+    network, learner, rollout = collected("cuda")
+    optimizer = FusedRAdam(network.td_parameters(), 1e-4)
+    before = deepcopy(network.head[-1].weight)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        update(network, learner, rollout, optimizer)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert not torch.equal(network.head[-1].weight, before)
+
+
+@pytest.mark.gpu
+def test_the_compiled_notebook_follows_the_eager_one(tmp_path):
+    settings = {"steps": 512, "num_envs": 8, "minibatches": 2, "epsilon_final": 1, "overlap": True}
+    settings["evaluation"] = {"episodes": 1, "max_steps": 25, "fresh_rollouts": 1}
+    for compiled in (False, True):
+        run(
+            "laprl",
+            "train",
+            "pqn",
+            "--out",
+            tmp_path / str(compiled),
+            *sets(settings | {"compile": compiled}),
+        )
+    eager, fast = summary(tmp_path / "False"), summary(tmp_path / "True")
+    assert eager["device"] == fast["device"] == "cuda"
+    assert fast["fresh_rank"] == pytest.approx(eager["fresh_rank"], rel=0.05)
