@@ -117,7 +117,7 @@ studies:
     pqn:
       envs: [breakout]
       methods: ["PQN:S", "F:SA-UNI"]
-      seeds: [0]
+      seeds: [1]
       settings: {preset: small, steps: 200_000, evaluation: {max_steps: 2000}}
       shapley_episodes: 5
 

@@ -21,6 +21,7 @@ studies:
       seeds: [0]
       settings:
         steps: 128
+        threads: 1
         num_envs: 4
         lr: 1e-4
         laplacian.minibatches: 1

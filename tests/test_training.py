@@ -18,7 +18,9 @@ from laprl.study.build_pqn import make_envs, make_network
 from laprl.study.inspection import load_run
 
 TINY_ATARI = {
+    "threads": 1,
     "num_envs": 4,
+    "rollout_steps": 16,
     "minibatches": 2,
     "laplacian.minibatches": 1,
     "evaluation": {"episodes": 2, "epsilon": 0.5, "max_steps": 300, "fresh_rollouts": 1},

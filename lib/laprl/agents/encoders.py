@@ -56,7 +56,7 @@ class ImageEncoder(nn.Module):
         """Move the centre by the fraction `rate` towards the mean over `images`.
 
         A game's frames are nearly all background. Uncentred, each of Adam's steps moves the
-        features of all frames together, by more than the frames differ, and few dimensions are
+        features of all frames together, by more than the frames differ, and little else is
         learned. A bias could absorb the centre, so the network can express nothing new.
         """
         self.centre.lerp_(self._convolve(images).mean(0), rate)
@@ -99,6 +99,10 @@ class Branch(nn.Module):
         self.encoder, self.film, self.autocast = encoder, film, bfloat16
         self.output = nn.Identity() if dim is None else nn.Linear(width, dim)
         self.width = dim or width
+
+    def recentre(self, observations: Tensor, rate: float) -> None:
+        if isinstance(self.encoder, ImageEncoder):
+            self.encoder.recentre(observations, rate)
 
     def forward(self, observations: Tensor, actions: Tensor | None = None) -> Tensor:
         with torch.autocast(observations.device.type, torch.bfloat16, self.autocast):

@@ -75,8 +75,6 @@ class Laplacian(Loss):
     self_normalise: bool = False
     minibatches: Count = 1
     """Updates a rollout, each on its own share of the environments."""
-    centre_rate: Fraction = 0.3
-    """How fast an image encoder's centre follows the frames, each rollout. 0 leaves it at zero."""
     pretrain_steps: Whole = 0
     """Uniformly random steps, before and beside the budget, that train this branch alone."""
     freeze: bool = False
@@ -89,6 +87,10 @@ class Network(Schema):
     fourier: Waves = 0
     """Random frequencies of a grid's coordinates."""
     normalise: bool = True
+    centre: Literal["none", "laplacian", "all"] = "laplacian"
+    """The branches whose image encoder keeps its dense layer's input centred."""
+    centre_rate: Fraction = 0.3
+    """How far a centre follows the frames, each rollout."""
 
 
 class Emulator(Schema):
@@ -120,6 +122,7 @@ class PQNSettings(RunSettings):
     minibatches: Count = 32
     lr: Positive = 2.5e-4
     lr_decay: bool = False
+    """Both step sizes, Q's and the Laplacian's, fall linearly to zero."""
     max_grad_norm: Positive = 10
     gamma: Fraction = 0.99
     q_lambda: Fraction = 0.65
