@@ -12,7 +12,7 @@ repro: $(READY)
 	$(RUN) dvc repro
 
 test: $(READY)
-	$(RUN) ruff check . && ruff format --check . && mypy && pytest
+	$(RUN) ruff check . && ruff format --check . && mypy && pytest --numprocesses 2 --dist loadfile
 
 test-slurm: $(READY)
 	$(RUN) bash tests/slurm/cluster.sh pytest -m slurm

@@ -90,13 +90,14 @@ def test_params_as_people_type_them():
     ("text", "words"),
     [
         ("studies:\n  s:\n\tpqn: {}", "line 3"),
+        ("study:\xa0a\n\nstudies:\n  s: {}", "line 1: a no-break space"),
         ("study: a\nstudy: b", "duplicate key"),
         ("studies: {s: {pqn: {envs: [pong], seeds: [0], method: x}}}", "did you mean 'methods'"),
         ("studies: {s: {pqn: {envs: [pong, Pong], seeds: [0]}}}", "twice"),
         ("studies: {s: {pqn: {envs: [pong], seeds: [0], settings: {seed: 1}}}}", "`seeds`"),
         (f"studies: {{s: {{pqn: {{envs: [pong], seeds: {list(range(2001))}}}}}}}", "20,010 runs"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_bad_params(text, words):
     Path("params.yaml").write_text(text)

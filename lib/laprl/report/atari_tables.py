@@ -9,12 +9,12 @@ from laprl.report.intervals import t_interval
 from laprl.report.tables import markdown_text
 
 TABLES = (
-    *("table1", "aggregates", "improvement", "raw_scores", "shapley"),
+    *("table1", "aggregates", "improvement", "raw_scores", "shapley", "bridge"),
     *("published_table1", "published_aggregates"),
 )
 FIGURES = (
     *("figure1_aggregates", "figure1_profiles", "improvement", "raw_scores", "learning_curves"),
-    *("diagnostics", "published_table1", "published_aggregates"),
+    *("diagnostics", "bridge", "published_table1", "published_aggregates"),
     *(f"figure{n}_shapley{kind}" for n in (2, 8) for kind in ("", "_absolute")),
 )
 METRIC_TITLES = {

@@ -62,7 +62,7 @@ class Report(Section):
 
 
 class Study(Section):
-    note: str = ""
+    note: Annotated[str, BeforeValidator(lambda text: text or "")] = ""
     """Printed under every figure."""
     pqn: PQNStudy | None = None
     grid: GridStudy | None = None

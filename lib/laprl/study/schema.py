@@ -96,6 +96,8 @@ def read_yaml(text: str, name: str) -> Any:
     try:
         return YAML(typ="safe", pure=True).load(io.StringIO(text))
     except YAMLError as error:
+        if lines := [n for n, line in enumerate(text.splitlines(), 1) if "\xa0" in line]:
+            raise UserError(f"{name}, line {lines[0]}: a no-break space is no YAML space") from None
         mark = getattr(error, "problem_mark", None)
         cause = " ".join(str(getattr(error, "problem", error)).split())[:120]
         raise UserError(f"{name}{f', line {mark.line + 1}' if mark else ''}: {cause}") from None

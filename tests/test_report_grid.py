@@ -1,0 +1,34 @@
+import pandas as pd
+import pytest
+
+from laprl.report import bridge
+from laprl.report.grid_figures import SUMMARISED, curve_panels, summary_table
+
+
+def runs(**columns):
+    keys = {"experiment": "online", "map": "m", "variant": "_a$b$", "seed": [0, 1, 2]}
+    return pd.DataFrame(keys | dict.fromkeys(SUMMARISED, (0.7, 0.8, 0.9)) | columns)
+
+
+def test_intervals_use_students_t():
+    numbers, shown = summary_table(runs())
+    # The standard error is 0.1/√3, and t at 97.5% with two degrees of freedom is 4.303.
+    assert numbers.cosine_high[0] == pytest.approx(0.8 + 4.303 * 0.1 / 3**0.5, abs=1e-4)
+    assert shown.cosine[0] == "0.800 ± 0.248"
+
+
+def test_curves_are_means_over_seeds_and_any_label_is_shown():
+    curves = pd.concat([runs(step=10), runs(step=20, cosine=[0.9, 0.9, 0.6])])
+    (axis,) = curve_panels(curves, ["online"], "cosine").axes
+    assert axis.lines[0].get_xydata().ravel() == pytest.approx([10, 0.8, 20, 0.8])
+    assert [text.get_text() for text in axis.get_legend().texts] == [r"_a\$b\$"]
+
+
+def test_the_bridge_table_pairs_each_runs_last_cosine_with_its_score():
+    keys = {"method": "L:S-BP", "game": "grid:m"}
+    curves = pd.DataFrame(keys | {"seed": [0, 0, 1, 1], "step": [1, 2, 1, 2], "subspace": 1.0})
+    curves["cosine"] = [0.9, 0.4, 0.1, 0.6]
+    scores = pd.DataFrame(keys | {"seed": [1, 0], "score": [30, 10]})
+    finals = bridge.final_scores(bridge.scored_curves(curves), scores)
+    assert finals[["cosine", "score"]].to_numpy().tolist() == [[0.4, 10], [0.6, 30]]
+    assert bridge.accuracy_table(finals)[["cosine", "score"]].to_numpy().tolist() == [[0.5, 20]]
