@@ -10,6 +10,7 @@ import pytest
 from laprl import cli
 
 TINY_GRID = {"map": "GridMaze-9", "steps": 2000, "learning_starts": 500, "encoder.hidden": [32]}
+TINY_GRID |= {"min_updates": 1, "updates_per_step": 0.05}
 
 
 def sets(settings):

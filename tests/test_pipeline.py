@@ -29,7 +29,7 @@ studies:
       shapley_episodes: 1
     grid:
       seeds: [0]
-      settings: {steps: 1000, learning_starts: 500}
+      settings: {steps: 1000, learning_starts: 500, min_updates: 50}
       experiments: {online: {maps: [GridMaze-9], variants: {"=A_$1$": {}}}}
     report: {resamples: 100, improvement_resamples: 100}
 """

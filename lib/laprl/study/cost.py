@@ -28,7 +28,7 @@ def core_seconds(job: Job) -> float:
         cells = min(
             (settings.layout or "").count("."), 10**4 if settings.remedies.whole_buffer else 1024
         )
-        encoder = min(updates, settings.max_updates or updates) * (1.5e-3 + 1.3e-5 * cells)
+        encoder = max(updates, settings.min_updates) * (1.5e-3 + 1.3e-5 * cells)
         return (
             START_SECONDS + encoder + settings.steps * (1.5e-3 if settings.agent == "dqn" else 5e-5)
         )

@@ -71,8 +71,8 @@ DEFAULT_PQN_PRESET = {"atari": "small", "gym": "control", "grid": "maze"}
 GRID_PRESETS: dict[str, dict[str, Any]] = {
     "paper": {},
     "fast": {
-        "max_updates": 5000,
-        "updates_per_step": 0.1,
+        "min_updates": 5000,
+        "updates_per_step": 0.01,
         "encoder": {"fourier": 64, "lr": 2e-3, "lr_decay": True},
         "remedies": {"ritz": True, "policy_corrected": True, "whole_buffer": True},
     },

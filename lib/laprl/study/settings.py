@@ -239,8 +239,8 @@ class GridSettings(RunSettings, Loss, World):
     """Steps between rounds of encoder updates, and PPO's rollout."""
     learning_starts: Whole = 10_000
     updates_per_step: Positive = 5
-    max_updates: Count | None = None
-    """Spread no more than this many updates evenly over the run."""
+    min_updates: Count = 1
+    """Spread at least this many updates evenly over the run."""
     buffer_episodes: Count = 20
     hop_discount: Annotated[Fraction, Field(lt=1)] = 0.0
     """0 gives consecutive pairs; otherwise hops are geometric."""
