@@ -31,7 +31,8 @@ from laprl.study.schema import parse_overrides
 PQN_FLOP_A_STEP = 118e6
 """One forward pass to act, and two epochs forward and backward, of the Atari encoder."""
 PARTS = ("emulation", "acting", "td", "laplacian")
-NO_EVALUATION = {"evaluation": {"episodes": 1, "max_steps": 25, "fresh_rollouts": 0}}
+LOOP_ONLY = {"log_points": 1, "evaluation": {"episodes": 1, "max_steps": 25, "fresh_rollouts": 0}}
+"""A full run logs after one rollout in 61, and evaluation is not timed."""
 
 
 def calls_a_second(call: Callable[[], object], seconds: float = 1.5) -> float:
@@ -45,7 +46,7 @@ def calls_a_second(call: Callable[[], object], seconds: float = 1.5) -> float:
 
 def pqn_loop(method: str, rollouts: int, overrides: dict[str, Any]) -> dict[str, float]:
     """One run of train_pqn.ipynb on Pong, at the `paper` study's settings."""
-    layers = {"env": "pong", "method": method, "preset": "paper"}, NO_EVALUATION, overrides
+    layers = {"env": "pong", "method": method, "preset": "paper"}, LOOP_ONLY, overrides
     settings = resolve_pqn(*layers, {"steps": rollouts * resolve_pqn(*layers).rollout_size})
     with tempfile.TemporaryDirectory() as folder:
         job = single(settings, Path(folder))
@@ -96,8 +97,13 @@ def grid_updates() -> dict[str, float]:
         source, target, anchors = np.split(np.arange(len(rows)), [size, 2 * size])
         return replace(pairs, observations=rows, source=source, target=target, anchors=anchors)
 
-    distinct = calls_a_second(lambda: learner.update(buffer.sample(size, rng)))
-    every = calls_a_second(lambda: learner.update(every_row(buffer.sample(size, rng))))
+    def both() -> tuple[float, float]:
+        return (
+            calls_a_second(lambda: learner.update(buffer.sample(size, rng)), 0.3),
+            calls_a_second(lambda: learner.update(every_row(buffer.sample(size, rng))), 0.3),
+        )
+
+    distinct, every = map(median, zip(*[both() for _ in range(7)], strict=True))
     return {
         "grid updates/s, distinct states": distinct,
         "grid updates/s, all 1,024 rows": every,

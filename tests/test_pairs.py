@@ -128,7 +128,7 @@ def test_self_normalised_weights_survive_products_that_overflow():
 
 def test_the_two_batches_come_from_different_environments():
     pairs = temporal_pairs(*clock(20, 5))
-    first, second = pairs.split(np.random.default_rng(0))
+    first, second = map(np.flatnonzero, pairs.split(np.random.default_rng(0)))
     assert len(first) + len(second) == 100
     assert set(first % 5).isdisjoint(second % 5)
 

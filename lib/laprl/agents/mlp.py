@@ -14,7 +14,7 @@ def mlp(sizes: Sequence[int], output_gain: float = 2**0.5) -> nn.Sequential:
         linear = nn.Linear(inputs, outputs)
         nn.init.orthogonal_(linear.weight, output_gain if number == len(sizes) else 2**0.5)
         nn.init.zeros_(linear.bias)
-        layers += [linear, nn.ReLU()]
+        layers += [linear, nn.ReLU(True)]
     return nn.Sequential(*layers[:-1])
 
 

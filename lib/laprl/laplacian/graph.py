@@ -10,6 +10,8 @@ from torch import Tensor
 
 Indices = NDArray[np.int64]
 Weights = NDArray[np.float64]
+Batches = NDArray[np.bool_]
+"""For each batch, which anchors are in it."""
 Form = Literal["distance_to_mean", "mean_distance"]
 
 
@@ -105,22 +107,22 @@ class Pairs:
             parts.append(_scale(points - points.mean(0), self.restart * mass / 2))
         return torch.cat(parts) if len(parts) > 1 else parts[0]
 
-    def anchor_rows(self, features: Tensor, batch: Indices | None = None) -> Tensor:
-        """Rows R whose RᵀR is the Gram matrix ⟨f_j, f_k⟩, on a batch of the anchors or on all."""
-        chosen = slice(None) if batch is None else batch
-        rows, weight = self.anchors[chosen], self.anchor_weight[chosen]
-        weight = weight / weight.sum()
+    def anchor_rows(self, features: Tensor, batches: Batches | None = None) -> Tensor:
+        """Rows R whose RᵀR is the Gram matrix ⟨f_j, f_k⟩, or one such R for each of `batches`."""
+        weight = self.anchor_weight if batches is None else self.anchor_weight * batches
+        weight = weight / weight.sum(-1, keepdims=True)
         if self.uniform_form:
-            return _scale(_take(features, rows), weight / features.shape[1]).flatten(0, 1)
-        return _scale(_take(self._nodes(features), rows), weight)
+            return _scale(_take(features, self.anchors), weight / features.shape[1]).flatten(-3, -2)
+        return _scale(_take(self._nodes(features), self.anchors), weight)
 
-    def split(self, rng: np.random.Generator) -> tuple[Indices, Indices] | None:
-        """Two independent batches of anchors, as positions, or None if one batch is exact."""
+    def split(self, seed: np.random.Generator | list[int]) -> Batches:
+        """Two independent batches of the anchors, or one if that is exact."""
         if self.groups is None:
-            return None
+            return np.ones((1, len(self.anchors)), bool)
         count = int(self.groups.max()) + 1
-        first = (rng.permutation(count) < count // 2)[self.groups]
-        return np.flatnonzero(first), np.flatnonzero(~first)
+        order = np.arange(2) if count == 2 else np.random.default_rng(seed).permutation(count)
+        first = (order < count // 2)[self.groups]
+        return np.array([first, ~first])
 
     def _nodes(self, features: Tensor) -> Tensor:
         if self.actions is None:
@@ -134,5 +136,5 @@ def _take(values: Tensor, rows: Indices) -> Tensor:
 
 
 def _scale(rows: Tensor, weight: Weights) -> Tensor:
-    root = torch.from_numpy(np.sqrt(weight)).to(rows.dtype).to(rows.device, non_blocking=True)
-    return rows * root.view(-1, *[1] * (rows.ndim - 1))
+    root = np.sqrt(weight).reshape(*weight.shape, *[1] * (rows.ndim - 1))
+    return rows * torch.as_tensor(root, dtype=rows.dtype).to(rows.device, non_blocking=True)

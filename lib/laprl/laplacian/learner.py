@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from laprl.laplacian.adam import Adam
 from laprl.laplacian.graph import Pairs
 from laprl.laplacian.objectives import Objective
 from laprl.laplacian.pairs import Array, as_tensor
@@ -16,14 +17,6 @@ from laprl.laplacian.readout import effective_rank, orthogonality_error, rayleig
 from laprl.laplacian.recent import RecentAnchors
 
 STATE_FORMAT = 1
-AUTO_RATE, AUTO_FLOOR = 0.05, 0.001
-"""The automatic step, relative to a tensor's size, at its peak and in the long run."""
-AUTO_PEAK, AUTO_EVERY = 200, 20
-"""The update at which it peaks (large early steps kill ReLUs), and how often it is set."""
-AUTO_BETAS = (0.9, 0.95)
-"""A short memory, since the first gradients of a quartic loss dwarf the later ones."""
-VECTOR_SIZE = 0.02
-"""The size assumed for biases and gains, whose initial values say nothing of their range."""
 
 
 class LaplacianLearner:
@@ -68,13 +61,14 @@ class LaplacianLearner:
         self.lr, self.updates = lr, 0
         self._batch_size, self._max_grad_norm = batch_size, max_grad_norm
         self._moment_decay, self._chunk, self._seed = moment_decay, chunk, seed
-        self._optimizer = _adam(self._parameters, lr)
+        self._optimizer = Adam(self._parameters, lr)
         self._recent = RecentAnchors() if lr is None else None
         self._moments = self._like.new_zeros(2, objective.dim, objective.dim)  # Dirichlet, Gram
         self._moment_mass = 0.0
         self._ritz: tuple[Tensor, Tensor] | None = None
         self._shape: tuple[int, ...] | None = None
         self._last: dict[str, Tensor | float] = {}
+        self._gradients: list[Tensor] = []
 
     def update(self, pairs: Pairs, *, encoded: Tensor | None = None) -> None:
         """Take one gradient step.
@@ -82,19 +76,20 @@ class LaplacianLearner:
         `encoded` is the encoder's present output on every row of `pairs`, if it is at hand. The
         step then uses all the pairs, and back-propagates `chunk` rows at a time.
         """
-        rng = np.random.default_rng([self._seed, self.updates])
+        seed = [self._seed, self.updates]
         if encoded is None:
-            pairs = self._batch(pairs, rng)
+            pairs = self._batch(pairs, seed)
             features = self.encoder(self._prepare(pairs.observations))
         else:
             features = encoded.detach().requires_grad_()
         self._check_output(features, pairs)
 
         differences = pairs.differences(features)
-        batches = [pairs.anchor_rows(features, batch) for batch in pairs.split(rng) or [None]]
-        errors = [self.objective.error(rows) for rows in batches]
+        batches = pairs.anchor_rows(features, pairs.split(seed))
+        errors = self.objective.error(batches).unbind()
         loss = self.objective(differences.square().sum(0), errors[0], errors[-1])
-        self._optimizer.zero_grad()
+        for parameter in self._parameters:
+            parameter.grad = None
         loss.backward()
         if encoded is not None:
             assert features.grad is not None
@@ -102,31 +97,23 @@ class LaplacianLearner:
             for rows, gradient in zip(*chunks, strict=True):
                 self.encoder(self._prepare(rows)).backward(gradient)
 
-        norm = nn.utils.get_total_norm([p.grad for p in self._parameters if p.grad is not None])
+        self._last = {"loss": loss.detach(), "effective_sample_size": pairs.effective_fraction}
+        self._gradients = [p.grad for p in self._parameters if p.grad is not None]
         if self._max_grad_norm is not None:
+            norm = torch.as_tensor(self._last_update()["grad_norm"])
             nn.utils.clip_grads_with_norm_(self._parameters, self._max_grad_norm, norm)
-        for group in self._optimizer.param_groups:
-            if self.lr is not None:
-                group["lr"] = self.lr
-            elif self.updates % AUTO_EVERY == 0:
-                group["lr"] = _automatic_lr(group["params"][0], self.updates)
-        self._optimizer.step()
+        self._optimizer.advance(self.lr, self.updates)
         self.objective.ascend(errors[0], errors[-1])
         window = min(max(self.updates / 10, 100), 500) if self.lr is None else 100
         decay = 1 - 1 / window if self._moment_decay is None else self._moment_decay
         self._record(differences, batches, decay)
         self.updates += 1
-        self._last = {
-            "loss": loss.detach(),
-            "grad_norm": norm,
-            "effective_sample_size": pairs.effective_fraction,
-        }
 
     def calibrate(self, pairs: Pairs) -> None:
         """Replace the running moments by those of the present encoder on all of `pairs`."""
         features = self.encode(pairs.observations)
         self._check_output(features, pairs)
-        self._record(pairs.differences(features), [pairs.anchor_rows(features)], decay=0.0)
+        self._record(pairs.differences(features), pairs.anchor_rows(features)[None], decay=0.0)
 
     def encode(self, observations: Array) -> Tensor:
         """The encoder's raw output, detached. Any leading dimensions are batch dimensions."""
@@ -158,7 +145,7 @@ class LaplacianLearner:
             "orthogonality_error": orthogonality_error(gram),
             "effective_rank": effective_rank(gram),
             "barrier": float(self.objective.barrier),
-            **{name: float(value) for name, value in self._last.items()},
+            **{name: float(value) for name, value in self._last_update().items()},
         }
 
     def state_dict(self) -> dict[str, Any]:
@@ -172,7 +159,7 @@ class LaplacianLearner:
             "moments": self._moments,
             "moment_mass": self._moment_mass,
             "shape": self._shape,
-            "last": self._last,
+            "last": self._last_update(),
             "lr": None if self.lr is None else float(self.lr),
             "seed": int(self._seed),
             "updates": self.updates,
@@ -190,13 +177,21 @@ class LaplacianLearner:
             self._recent.load_state_dict(deepcopy(state["recent"]))
         self._moments.copy_(state["moments"])
         self._moment_mass, self._ritz, self._last = state["moment_mass"], None, dict(state["last"])
+        self._gradients = []
         self._shape = None if state["shape"] is None else tuple(state["shape"])
         self.lr, self._seed, self.updates = state["lr"], state["seed"], state["updates"]
 
-    def _batch(self, pairs: Pairs, rng: np.random.Generator) -> Pairs:
+    def _last_update(self) -> dict[str, Tensor | float]:
+        """Its figures. The gradient's norm is taken when first asked for, which is seldom."""
+        if self._gradients:
+            self._last["grad_norm"], self._gradients = nn.utils.get_total_norm(self._gradients), []
+        return self._last
+
+    def _batch(self, pairs: Pairs, seed: list[int]) -> Pairs:
         size = self._batch_size
         if size is None:
             return pairs.compact()
+        rng = np.random.default_rng(seed)
         batch = pairs.sample(size, rng) if len(pairs) > size else pairs
         if self._recent is not None and pairs.groups is not None:
             self._recent.add(pairs, rng)
@@ -218,12 +213,10 @@ class LaplacianLearner:
             raise ValueError(f"encoder output: expected shape {expected} ({axes}), got {given}")
         self._shape = tuple(pairs.observations.shape[1:])
 
-    @torch.no_grad()
-    def _record(self, differences: Tensor, batches: list[Tensor], decay: float) -> None:
-        self._moments *= decay
-        self._moments[0].addmm_(differences.T, differences)
-        for rows in batches:
-            self._moments[1].addmm_(rows.T, rows, alpha=1 / len(batches))
+    def _record(self, differences: Tensor, batches: Tensor, decay: float) -> None:
+        edges, rows = differences.detach(), batches.detach().flatten(0, 1)
+        self._moments[0].addmm_(edges.T, edges, beta=decay)
+        self._moments[1].addmm_(rows.T, rows, beta=decay, alpha=1 / len(batches))
         self._moment_mass, self._ritz = decay * self._moment_mass + 1, None
 
     def _mean_moments(self) -> Tensor:
@@ -237,21 +230,6 @@ class LaplacianLearner:
         if self._ritz is None:
             self._ritz = rayleigh_ritz(*self._mean_moments())
         return self._ritz
-
-
-def _adam(parameters: list[nn.Parameter], lr: float | None) -> torch.optim.Adam:
-    """Plain Adam at a given step size; otherwise each tensor has a step size of its own."""
-    if lr is not None:
-        return torch.optim.Adam(parameters, lr, fused=True)
-    return torch.optim.Adam([{"params": [p]} for p in parameters], betas=AUTO_BETAS, fused=True)
-
-
-def _automatic_lr(parameter: Tensor, updates: int) -> float:
-    rising, falling = (updates + AUTO_EVERY) / AUTO_PEAK, 2 / (1 + updates / AUTO_PEAK)
-    rate = max(AUTO_RATE * min(rising, falling), AUTO_FLOOR)
-    if parameter.ndim < 2:
-        return rate * VECTOR_SIZE
-    return rate * min(max(float(parameter.detach().square().mean().sqrt()), 0.01), 1.0)
 
 
 @contextmanager

@@ -11,7 +11,8 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 Matrix = Float[Tensor, "d d"]
-Rows = Float[Tensor, "rows d"]
+Rows = Float[Tensor, "*batches rows d"]
+Errors = Float[Tensor, "*batches d d"]
 Terms = Float[Tensor, " d"]
 
 
@@ -31,9 +32,9 @@ class Objective(nn.Module):
         self.register_buffer("barrier", torch.tensor(float(barrier)))
         self.register_buffer("identity", torch.eye(self.dim), persistent=False)
 
-    def error(self, rows: Rows) -> Matrix:
+    def error(self, rows: Rows) -> Errors:
         """The constraint errors, from features scaled so that rowsᵀ·rows is their Gram matrix."""
-        return rows.T @ rows - self.identity
+        return rows.mT @ rows - self.identity
 
     def forward(self, graph: Terms, first: Matrix, second: Matrix) -> Tensor:
         raise NotImplementedError
@@ -57,21 +58,27 @@ class GGDO(Objective):
         return c @ graph + self.barrier * (torch.minimum(c, c[:, None]) * first * second).sum()
 
 
-class AGDO(Objective):
+class Asymmetric(Objective):
+    """e_jk = ⟨u_j, ⟦u_k⟧⟩ − δ_jk for k ≤ j: a feature gives way to the earlier ones only."""
+
+    def error(self, rows: Rows) -> Errors:
+        return (rows.mT @ rows.detach() - self.identity).tril()
+
+
+class AGDO(Asymmetric):
     """Σ_i ⟨u_i, L u_i⟩ + b Σ_{k<j} ⟨u_j, ⟦u_k⟧⟩² + (b/2) Σ_i e_ii² (Ahmed et al., Eq. 7).
 
     Feature i settles at squared norm 1 − λ_i/b, and at zero if λ_i ≥ b. Eigenvalues reach 2, so
     keep the barrier above 2.
     """
 
-    def error(self, rows: Rows) -> Matrix:
-        return (rows.T @ rows.detach()).tril(-1) + torch.diag(rows.square().sum(0) - 1)
-
     def forward(self, graph: Terms, first: Matrix, second: Matrix) -> Tensor:
-        return graph.sum() + self.barrier * ((1 - self.identity / 2) * first * second).sum()
+        squares = first * second
+        # ⟨u_i, ⟦u_i⟧⟩ already halves the diagonal's gradient, so only its value is halved here.
+        return graph.sum() + self.barrier * (squares.sum() - squares.detach().trace() / 2)
 
 
-class ALLO(Objective):
+class ALLO(Asymmetric):
     """Σ_i ⟨u_i, L u_i⟩ + Σ_{k≤j} β_jk e_jk + b Σ_{k≤j} e_jk², with e_jk = ⟨u_j, ⟦u_k⟧⟩ − δ_jk.
 
     From Gomez et al. The duals β rise by `dual_lr`·e, and their diagonal settles at −2λ. The
@@ -92,9 +99,6 @@ class ALLO(Objective):
         self.dual_lr, self.barrier_growth = dual_lr, barrier_growth
         self.register_buffer("duals", torch.zeros(self.dim, self.dim))
         self.register_buffer("running_square", torch.zeros(self.dim, self.dim))
-
-    def error(self, rows: Rows) -> Matrix:
-        return (rows.T @ rows.detach() - self.identity).tril()
 
     def forward(self, graph: Terms, first: Matrix, second: Matrix) -> Tensor:
         linear = (self.duals * (first + second) / 2).sum()

@@ -26,10 +26,8 @@ class RecentAnchors:
         self._added = 0
 
     def add(self, pairs: Pairs, rng: np.random.Generator) -> None:
-        batches = pairs.split(rng) or [np.arange(len(pairs.anchors))] * 2
-        weights = [pairs.anchor_weight[batch] for batch in batches]
-        drawn = [rng.choice(b, ROWS, p=w / w.sum()) for b, w in zip(batches, weights, strict=True)]
-        rows = pairs.anchors[np.stack(drawn)]
+        weights = pairs.anchor_weight * pairs.split(rng)[[0, -1]]
+        rows = np.stack([rng.choice(pairs.anchors, ROWS, p=w / w.sum()) for w in weights])
         observations = pairs.observations[torch.from_numpy(rows)]
         if self._observations is None:
             self._observations = observations.new_zeros(UPDATES, *observations.shape)
