@@ -143,14 +143,20 @@ studies:
           variants: {AGDO: {agent: ppo}}
 
   # Do the Laplacian branches of PQN approach the eigenvectors that they aim for?
-  # Each variant changes one thing in F:SA-UNI.
+  # Each variant changes one thing, in F:SA-UNI unless it names a method.
   bridge:
     pqn:
       envs: ["grid:GridRoom-4"]
       seeds: [0, 1, 2, 3, 4]
+      settings: {world: {episode_steps: 250}}
       variants:
         AGDO: {laplacian: {objective: agdo}}
         Appendix D.2: {laplacian: {form: mean_distance}}
         stabilised weights: {laplacian: {clip: 4, self_normalise: true}}
         frozen random: {laplacian: {freeze: true}}
-      shapley_episodes: 10
+        always random: {epsilon_final: 1} # no drift: what this budget allows
+        always random S: {method: "F:S-BP", epsilon_final: 1}
+        frozen random L: {method: "L:SA-UNI", laplacian: {freeze: true}}
+        d = 4: {method: "L:SA-UNI", laplacian: {dim: 4}}
+        d = 32: {method: "L:SA-UNI", laplacian: {dim: 32}}
+      shapley_episodes: 0

@@ -118,7 +118,7 @@ def test_init_never_overwrites(copy, capsys):
         ),
         ("agents/grid_agents.py", "value_loss / 2", "value_loss", ["grid"]),
         ("agents/qlambda.py", "lam * later", "later", ["pqn"]),
-        ("study/build_pqn.py", "moment_decay=0.9", "moment_decay=0.8", ["pqn"]),
+        ("study/build_pqn.py", "batch_size=None", "batch_size=64", ["pqn"]),
         ("train_pqn.ipynb", ".square().mean() / 2", ".abs().mean()", ["pqn"]),
     ],
 )

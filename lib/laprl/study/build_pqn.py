@@ -80,7 +80,7 @@ def make_learner(settings: PQNSettings, network: QNetwork) -> LaplacianLearner |
         lr=settings.laplacian.lr,
         batch_size=None,
         max_grad_norm=settings.laplacian.max_grad_norm,
-        moment_decay=0.9,
+        moment_decay=settings.laplacian.moment_decay,
         chunk=128 if isinstance(network.laplacian.encoder, ImageEncoder) else 4096,
         seed=settings.seed,
     )

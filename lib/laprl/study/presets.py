@@ -51,17 +51,20 @@ CONTROL = layer(
 MAZE = layer(
     CONTROL,
     {
-        "steps": 200_000,
-        "rollout_steps": 8,
-        "num_envs": 64,
+        "steps": 512_000,
+        "rollout_steps": 4,
+        "num_envs": 256,
         "epochs": 1,
+        "minibatches": 2,
         "gamma": 0.95,
         "q_lambda": 0.65,
         "epsilon_final": 0.1,
         "reward_scale": 1.0,
         "network.fourier": 32,
-        "laplacian": {"dim": 11, "hops": 1, "self_normalise": False, "clip": None},
-        "log_points": 40,
+        "laplacian": {"dim": 11, "lr": 3e-3, "minibatches": 2, "moment_decay": 0.98},
+        "laplacian.self_normalise": False,
+        "laplacian.clip": None,
+        "log_points": 20,
     },
 )
 

@@ -75,6 +75,8 @@ class Laplacian(Loss):
     self_normalise: bool = False
     minibatches: Count = 1
     """Updates a rollout, each on its own share of the environments."""
+    moment_decay: Annotated[Fraction, Field(lt=1)] = 0.9
+    """Of the running moments behind the diagnostics and the read-out. Q never sees them."""
     pretrain_steps: Whole = 0
     """Uniformly random steps, before and beside the budget, that train this branch alone."""
     freeze: bool = False
