@@ -74,3 +74,22 @@ stages:
     outs:
       - results/${study}/figures/theory: {cache: false}
       - results/${study}/tables/theory: {cache: false}
+
+  # The committed studies are redrawn from their CSVs, and never retrained. These stages declare
+  # no outputs, which would clash with those above when `study` names one of them.
+  redraw:
+    foreach: [breakout, cartpole, fast, bridge]
+    do:
+      cmd: laprl report --study ${item}
+      deps:
+        - notebooks/report_atari.ipynb
+        - notebooks/report_grid.ipynb
+        - lib/laprl/report
+        - results/${item}/study.json
+        - results/${item}/scores.csv
+        - results/${item}/runs.csv
+        - results/${item}/curves.csv
+        - results/${item}/shapley.csv
+        - results/${item}/grid_runs.csv
+        - results/${item}/grid_curves.csv
+        - results/${item}/grid_vectors.csv

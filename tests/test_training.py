@@ -84,7 +84,7 @@ def test_a_frozen_branch_moves_only_in_pretraining(tmp_path, pretraining):
         "evaluation": {"episodes": 1, "max_steps": 25},
         "overlap": True,
     }
-    finished = train_pqn(tmp_path, "grid:GridMaze-11", 1024, settings)
+    finished = train_pqn(tmp_path, "grid:GridMaze-11", 2048, settings)
     torch.manual_seed(0)
     initial = make_network(finished.settings, make_envs(finished.settings, 1))
     same = torch.equal(
@@ -92,7 +92,7 @@ def test_a_frozen_branch_moves_only_in_pretraining(tmp_path, pretraining):
     )
     assert same == (pretraining == 0)
     assert not torch.equal(initial.head[-1].weight, finished.network.head[-1].weight)
-    assert [row["step"] for row in finished.metrics] == [512, 1024]
+    assert [row["step"] for row in finished.metrics] == [1024, 2048]
     assert all(row["feature_drift"] < 1e-5 and 0 < row["cosine"] <= 1 for row in finished.metrics)
 
 

@@ -38,9 +38,9 @@ def init(folder: Path) -> None:
     source = template()
     copied = [source / "params.yaml", *sorted((source / "notebooks").glob("*.ipynb"))]
     files = {folder / path.relative_to(source): path.read_bytes() for path in copied}
-    # A working copy has no lib/ to depend on: the library is the installed one.
-    stages = re.sub(rb"(?m)^ *- lib/.*\n", b"", (source / "dvc.yaml").read_bytes())
-    files[folder / "dvc.yaml"] = stages
+    # A working copy has no committed studies to redraw, and its library is the installed one.
+    stages, _ = (source / "dvc.yaml").read_bytes().split(b"\n  # The committed studies")
+    files[folder / "dvc.yaml"] = re.sub(rb"(?m)^ *- lib/.*\n", b"", stages)
     files |= {folder / name: text.encode() for name, text in DVC_FILES.items()}
     for path, content in files.items():
         differs = path.is_dir() or (path.is_file() and path.read_bytes() != content)
