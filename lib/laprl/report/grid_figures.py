@@ -153,7 +153,7 @@ def error_against_drift(runs: pd.DataFrame) -> Figure:
         axis.set(title=plain(str(name)), xlabel="total policy drift Σδ", ylabel="1 − mean cosine")
         axis.set_xlim(left=0)
         axis.set_ylim(bottom=0)
-        axis.legend(dots, [plain(str(variant)) for variant, _ in groups])
+        axis.legend(dots, [plain(str(variant)) for variant, _ in groups], frameon=True)
     return figure
 
 

@@ -38,7 +38,7 @@ CONTROL = layer(
         "minibatches": 4,
         "lr": 1e-3,
         "q_lambda": 0.9,
-        "epsilon_final": 0.05,
+        "epsilon_final": 0.2,  # An agent that never fails forgets what failure looks like.
         "epsilon_fraction": 0.2,
         "clip_rewards": False,
         "reward_scale": 0.1,
