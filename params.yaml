@@ -157,6 +157,7 @@ studies:
         always random: {epsilon_final: 1} # no drift: what this budget allows
         always random S: {method: "F:S-BP", epsilon_final: 1}
         frozen random L: {method: "L:SA-UNI", laplacian: {freeze: true}}
+        pretrained L: {method: "L:SA-UNI", laplacian: {pretrain_steps: 256_000, freeze: true}}
         d = 4: {method: "L:SA-UNI", laplacian: {dim: 4}}
         d = 32: {method: "L:SA-UNI", laplacian: {dim: 32}}
       shapley_episodes: 0

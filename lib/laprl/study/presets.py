@@ -54,8 +54,7 @@ MAZE = layer(
         "steps": 512_000,
         "rollout_steps": 4,
         "num_envs": 256,
-        "epochs": 1,
-        "minibatches": 2,
+        "lr": 5e-3,  # A head on Laplacian features must keep up as they move.
         "gamma": 0.95,
         "q_lambda": 0.65,
         "epsilon_final": 0.1,
