@@ -85,7 +85,7 @@ def plot_raw(table: pd.DataFrame, looks: Looks) -> Figure:
 def plot_curves(curves: pd.DataFrame, looks: Looks) -> Figure:
     """Each game's training score: mean and range over seeds, where every seed has one."""
     games = curves["game"].nunique()
-    figure, axes = _panels(games, 5, *((4.2, 3.2) if games <= 2 else (2.8, 2.1)))
+    figure, axes = _panels(games, 5, *((8.4 / games, 3.2) if games <= 2 else (2.8, 2.1)))
     for ax, (game, rows) in zip(axes, curves.groupby("game"), strict=True):
         for method, runs in rows.groupby("method", sort=False):
             seeds = _complete(runs, "game_score")

@@ -43,10 +43,13 @@ def plot_accuracy(scored: pd.DataFrame, finals: pd.DataFrame, looks: dict[str, A
     for (over_time, against), game in zip(axes, games, strict=True):
         lines, labels = [], []
         for method, rows in scored[scored.game == game].groupby("method", sort=False):
-            lines += over_time.plot(rows.groupby("step").cosine.mean(), **looks[str(method)])
+            look = looks[str(method)]
+            marker = "o" if look["linestyle"] == "-" else "^"
+            means = rows.groupby("step").cosine.mean()
+            lines += over_time.plot(means, marker=marker, markevery=[-1], markersize=4, **look)
             labels.append(plain(str(method)))
             runs = finals[(finals.game == game) & (finals.method == method)]
-            against.scatter(runs.cosine, runs.score, s=18, color=lines[-1].get_color())
+            against.scatter(runs.cosine, runs.score, s=18, marker=marker, color=look["color"])
         over_time.set(
             title=plain(game), xlabel="steps", ylabel="cosine with target", ylim=(0, 1.02)
         )
