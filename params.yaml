@@ -72,14 +72,14 @@ studies:
       seeds: [0, 1, 2, 3, 4]
       settings: {preset: paper}
       experiments:
-        fixed:
+        fixed: &fixed
           maps: [GridRoom-1, GridMaze-11]
           settings: {agent: uniform}
           variants: *objectives
-        online:
+        online: &online
           maps: &maps [GridRoom-1, GridRoom-4, GridMaze-9, GridMaze-11]
           variants: *objectives
-        drift:
+        drift: &drift
           maps: [GridRoom-1]
           variants:
             PPO 0.01: {ppo: {clip: [0.01, 0.01]}}
@@ -93,7 +93,7 @@ studies:
             5 a step: {updates_per_step: 5}
             10 a step: {updates_per_step: 10}
             20 a step: {updates_per_step: 20}
-        buffer:
+        buffer: &buffer
           maps: [GridRoom-1]
           variants:
             1 episode: {buffer_episodes: 1}
@@ -128,6 +128,25 @@ studies:
       methods: ["PQN:S", "F:SA-UNI"]
       seeds: [0, 1, 2]
       shapley_episodes: 0
+
+  # Every figure of Ahmed et al., by their protocol, with a hundredth of their updates.
+  reduced:
+    note: "The authors' protocol with a hundredth of their updates."
+    grid:
+      seeds: [0, 1, 2, 3, 4]
+      settings: {preset: paper, updates_per_step: 0.05}
+      experiments:
+        fixed: *fixed
+        online: *online
+        drift: *drift
+        updates:
+          maps: [GridRoom-1]
+          variants:
+            0.01 a step: {updates_per_step: 0.01}
+            0.05 a step: {updates_per_step: 0.05}
+            0.1 a step: {updates_per_step: 0.1}
+            0.2 a step: {updates_per_step: 0.2}
+        buffer: *buffer
 
   # The accuracy of the `fast` preset on the four maps.
   fast:
