@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from commands import edit_notebook, refusal, run
 
-from laprl.study import project
+from laprl.study import project, provenance
 from laprl.study.fingerprint import fingerprint
 
 STUDY = """
@@ -60,6 +60,9 @@ def test_dvc_trains_what_is_missing_and_nothing_else(copy):
     assert "'=A_$1$" in (results / "grid_runs.csv").read_text()
     for part in ("atari", "grid", "theory"):
         assert list((results / "figures" / part).glob("*.png"))
+    executed = {path: path.read_text() for path in results.glob("report_*.executed.ipynb")}
+    assert len(executed) == 2
+    assert not any(str(copy) in text for text in executed.values())
     assert "F:S-BP" in run("dvc", "metrics", "show", "--json", cwd=copy)
     assert "Running stage" not in repro()
 
@@ -132,6 +135,19 @@ def test_fingerprints_follow_the_code_that_trains(tmp_path, file, old, new, retr
     before = prints()
     edit_notebook(tmp_path / file, old, new)
     assert [kind for kind, after in prints().items() if after != before[kind]] == retrained
+
+
+def test_a_commit_is_dirty_after_an_edit_but_not_after_a_redraw(copy):
+    assert provenance.commit(copy) is None
+    (copy / "dvc.lock").touch()
+    for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "first"]):
+        run("git", "-c", "user.name=test", "-c", "user.email=", *words, cwd=copy)
+    head = run("git", "rev-parse", "HEAD", cwd=copy)[:12]
+    for name in ("dvc.lock", "results/.gitignore"):
+        (copy / name).write_text("changed")
+    assert provenance.commit(copy / "notebooks") == head
+    (copy / "params.yaml").write_text("changed")
+    assert provenance.commit(copy / "notebooks") == f"{head}-dirty"
 
 
 def test_source_notebooks_have_no_outputs():

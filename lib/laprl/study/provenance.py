@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import shutil
 import subprocess
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -17,20 +18,16 @@ def cores() -> int:
 
 def commit(folder: Path) -> str | None:
     """The checked-out commit, with `-dirty` after edits. None outside a repository."""
-    command = [
-        "git",
-        "-C",
-        str(folder),
-        "describe",
-        "--always",
-        "--dirty",
-        "--abbrev=12",
-        "--exclude=*",
-    ]
-    try:
-        return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
-    except FileNotFoundError:
+
+    def git(*words: str) -> str:
+        command = ["git", "-C", str(folder), *words]
+        return subprocess.run(command, capture_output=True, text=True).stdout.strip()
+
+    if not shutil.which("git") or not (head := git("rev-parse", "--verify", "--short=12", "HEAD")):
         return None
+    # The pipeline itself rewrites these two.
+    edits = git("diff", "--numstat", "HEAD", "--", ":/", ":/!results", ":/!dvc.lock")
+    return f"{head}-dirty" if edits else head
 
 
 def processor() -> str:
