@@ -17,7 +17,7 @@ TYPICAL_GAME_STEPS = 2000
 STEP_SECONDS = {
     "atari": (5e-4, 2.5e-4, 6.5e-4),
     "gym": (3e-5, 1e-5, 2e-5),
-    "grid": (3e-5, 1e-5, 2e-5),
+    "grid": (1.5e-5, 5e-6, 1e-5),
 }
 
 
