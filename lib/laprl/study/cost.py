@@ -15,7 +15,7 @@ START_SECONDS = 6.0
 TYPICAL_GAME_STEPS = 2000
 # Seconds an environment step: to emulate, to encode, and to encode and back-propagate.
 STEP_SECONDS = {
-    "atari": (5e-4, 2.5e-4, 6.5e-4),
+    "atari": (5.5e-4, 3e-4, 8e-4),
     "gym": (3e-5, 1e-5, 2e-5),
     "grid": (1.5e-5, 5e-6, 1e-5),
 }
