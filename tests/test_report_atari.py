@@ -17,7 +17,7 @@ ODD = r"=_a & 5% $\b$|c"
 HEADERS = {
     "scores": "method,game,seed,score",
     "runs": "method,game,seed,steps,score,episodes,capped",
-    "curves": "method,game,seed,step,game_score,td_loss,effective_rank",
+    "curves": "method,game,seed,step,game_score,td_loss,effective_rank,cosine,subspace",
     "shapley": "method,game,seed,branch,mean,mean_abs,std,episodes,steps",
 }
 
@@ -58,7 +58,7 @@ def study(tmp_path_factory):
         scores=scores,
         runs=[(*row[:3], 8192, row[3], 4, int(row[1] == "breakout")) for row in scores],
         curves=[
-            (*row[:3], step, score, 0.1, None)
+            (*row[:3], step, score, 0.1, None, *[0.5 if row[0] == ODD else None] * 2)
             for row in scores
             for step, score in ((4096, None), (8192, row[3]))
         ],
