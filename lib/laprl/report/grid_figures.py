@@ -151,8 +151,7 @@ def error_against_drift(runs: pd.DataFrame) -> Figure:
         groups = list(panel.groupby("variant", sort=False))
         dots = [axis.scatter(group.total_drift, 1 - group.cosine, s=18) for _, group in groups]
         axis.set(title=plain(str(name)), xlabel="total policy drift Σδ", ylabel="1 − mean cosine")
-        axis.set_xlim(left=0)
-        axis.set_ylim(bottom=0)
+        axis.update_datalim([(0, 0)])
         axis.legend(dots, [plain(str(variant)) for variant, _ in groups], frameon=True)
     return figure
 
