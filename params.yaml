@@ -121,6 +121,21 @@ studies:
       settings: {preset: small, steps: 200_000, evaluation: {max_steps: 2000}}
       shapley_episodes: 5
 
+  # Do they master a game? Use precision float32 on a CPU without bfloat16 instructions.
+  pong:
+    note: "One seed: this shows that both agents learn, and cannot rank them."
+    pqn:
+      envs: [pong]
+      methods: ["PQN:S", "F:SA-UNI"]
+      seeds: [0]
+      settings:
+        preset: small
+        steps: 2_000_000
+        rollout_steps: 32
+        epsilon_final: 0.01
+        precision: bfloat16
+      shapley_episodes: 5
+
   # The defaults for classic control.
   cartpole:
     pqn:
