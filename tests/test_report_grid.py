@@ -2,7 +2,8 @@ import pandas as pd
 import pytest
 
 from laprl.report import bridge
-from laprl.report.grid_figures import SUMMARISED, curve_panels, summary_table
+from laprl.report.grid_figures import curve_panels
+from laprl.report.grid_tables import SUMMARISED, difference_table, summary_table
 
 
 def runs(**columns):
@@ -15,6 +16,16 @@ def test_intervals_use_students_t():
     # The standard error is 0.1/√3, and t at 97.5% with two degrees of freedom is 4.303.
     assert numbers.cosine_high[0] == pytest.approx(0.8 + 4.303 * 0.1 / 3**0.5, abs=1e-4)
     assert shown.cosine[0] == "0.800 ± 0.248"
+
+
+def test_differences_pair_the_seeds_that_both_variants_have():
+    first, second = runs(variant="a"), runs(variant="b", seed=[2, 7, 0], cosine=[1.0, 0.0, 0.9])
+    finals = pd.concat([first, second, runs(variant="alone", map="other")], ignore_index=True)
+    numbers, shown = difference_table(finals, pd.concat([finals, finals.assign(cosine=0.5)]))
+    assert shown[["variant", "minus", "seeds"]].to_numpy().tolist() == [["b", "a", 2]]
+    # The differences are 0.2 and 0.1, with a standard error of 0.05; t is 12.706.
+    assert shown.cosine[0] == "0.150 ± 0.635"
+    assert numbers.cosine_over_training[0] == pytest.approx(0.075)
 
 
 def test_curves_are_means_over_seeds_and_any_label_is_shown():

@@ -1,4 +1,4 @@
-"""The figures and tables of Ahmed et al., from a study's grid CSVs."""
+"""The figures of Ahmed et al., from a study's grid CSVs."""
 
 import json
 from dataclasses import dataclass
@@ -15,12 +15,12 @@ from laprl.envs.grid import GridWorld
 from laprl.envs.maps import MAPS, parse_map, read_map
 from laprl.laplacian.forms import state_chain
 from laprl.laplacian.spectrum import exact_spectrum
+from laprl.report.grid_tables import CONFIGURATION
 from laprl.report.intervals import t_interval
 from laprl.report.maps import draw_map
 from laprl.report.style import plain
 from laprl.study.store import check_format
 
-CONFIGURATION = ["experiment", "map", "variant"]
 LABELS = {
     "cosine": "mean cosine",
     "reward": "reward an episode",
@@ -28,7 +28,6 @@ LABELS = {
     "rho_min": "smallest stationary probability",
     "grad_norm": "gradient norm",
 }
-SUMMARISED = ["cosine", "raw_cosine", "buffer_cosine", "subspace", "eigenvalue_error", "reward"]
 COLUMNS = 4
 
 
@@ -64,22 +63,6 @@ class GridResults:
             f"Preset {', '.join(runs.preset.unique())}; {_span(runs.steps)} steps; "
             f"{_span(runs.updates)} encoder updates; seeds: {_span(seeds)}. {self.note}{lacking}"
         )
-
-
-def summary_table(runs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Final scores with 95% t intervals: as numbers, and as `mean ± half-width` for reading."""
-    numbers, shown = [], []
-    for keys, group in runs.groupby(CONFIGURATION, sort=False):
-        head = dict(zip(CONFIGURATION, keys, strict=True)) | {"seeds": len(group)}
-        numbers.append(dict(head))
-        shown.append(dict(head))
-        for name in SUMMARISED:
-            mean, low, high = t_interval(group[name])
-            numbers[-1] |= {name: mean, f"{name}_low": low, f"{name}_high": high}
-            digits = 1 if name == "reward" else 3
-            spread = f" ± {high - mean:.{digits}f}" if np.isfinite(high) else ""
-            shown[-1][name.replace("_", " ")] = f"{mean:.{digits}f}{spread}"
-    return pd.DataFrame(numbers), pd.DataFrame(shown)
 
 
 def curve_panels(curves: pd.DataFrame, experiments: list[str], metric: str) -> Figure:
