@@ -144,16 +144,24 @@ studies:
       seeds: [0, 1, 2]
       shapley_episodes: 0
 
-  # Every figure of Ahmed et al., by their protocol, with a hundredth of their updates.
+  # Ahmed et al. by their protocol, with a hundredth of their updates: Figures 1 to 5a.
   reduced:
-    note: "The authors' protocol with a hundredth of their updates."
+    note: &hundredth "The authors' protocol with a hundredth of their updates."
     grid:
       seeds: [0, 1, 2, 3, 4]
-      settings: {preset: paper, updates_per_step: 0.05}
+      settings: &reduced {preset: paper, updates_per_step: 0.05}
       experiments:
         fixed: *fixed
         online: *online
         drift: *drift
+
+  # The same for Figures 5b and 5c: the encoder's updates and its buffer.
+  encoder:
+    note: *hundredth
+    grid:
+      seeds: [0, 1, 2, 3, 4]
+      settings: *reduced
+      experiments:
         updates:
           maps: [GridRoom-1]
           variants:
