@@ -102,13 +102,14 @@ studies:
             400 episodes: {buffer_episodes: 400}
     report: {resamples: 50_000, improvement_resamples: 1000}
 
-  # The ten methods at the smallest size at which they learn.
+  # The ten methods at the smallest size at which they learn. As in `pong`, use precision float32
+  # on a CPU without bfloat16 instructions.
   laptop:
     note: "100k steps is 0.2% of PQN's published budget."
     pqn:
       envs: [breakout, kung_fu_master]
       seeds: [0, 1, 2]
-      settings: {preset: small, steps: 100_000}
+      settings: {preset: small, steps: 100_352, precision: bfloat16, evaluation: {max_steps: 5000}}
       shapley_episodes: 5
 
   # Do a TD agent and a Fusion agent learn at all?
