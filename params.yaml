@@ -110,6 +110,8 @@ studies:
       envs: [breakout, kung_fu_master]
       seeds: [0, 1, 2]
       settings: {preset: small, steps: 100_352, precision: bfloat16, evaluation: {max_steps: 5000}}
+      variants:
+        frozen random: {method: "L:S-BP", laplacian: {freeze: true}}
       shapley_episodes: 5
 
   # Do a TD agent and a Fusion agent learn at all?

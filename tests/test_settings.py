@@ -123,6 +123,18 @@ def test_the_paper_study_is_the_papers():
     assert len(chains(jobs)) == 1150 + 5 * (4 + 8 + 3 + 3 + 3)  # ablations share their baseline
 
 
+def test_the_small_preset_alone_gives_laplacian_only_methods_their_own_settings():
+    def chosen(method, **given):
+        settings = resolve_pqn({"env": "breakout", "method": method, **given})
+        return settings.laplacian.dim, settings.epochs, settings.laplacian.hops
+
+    assert chosen("l:sa-uni") == chosen("L:S-BP") == (256, 8, 3)
+    assert chosen("F:SA-UNI") == chosen("PQN:S-2x") == (32, 2, 3)
+    assert chosen("L:S-BP", laplacian={"dim": 8}, epochs=1) == (8, 1, 3)
+    for other in ({"preset": "paper"}, {"env": "CartPole-v1"}, {"env": "grid:GridRoom-4"}):
+        assert chosen("L:S-BP", **other) == chosen("F:S-BP", **other)
+
+
 def test_identity_follows_what_decides_the_result():
     def ids(**settings):
         study = {

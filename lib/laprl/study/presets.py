@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from laprl.agents.methods import METHODS
 from laprl.study.schema import layer
 
 # Few environments and few rollouts: fewer features, and every state of a rollout is used.
@@ -26,6 +27,15 @@ SMALL_ATARI: dict[str, Any] = {
         "minibatches": 2,
     },
     "evaluation": {"episodes": 10, "envs": 5, "epsilon": 0.01, "fresh_rollouts": 4},
+}
+
+# With no TD branch, the head must find the ball among the Laplacian features, and keep up as they
+# move. So there are more of them, they move slowly, and the head, which is cheap, trains harder.
+SMALL_LAPLACIAN_ONLY: dict[str, Any] = {
+    "epochs": 8,
+    "minibatches": 4,
+    "lr": 1e-3,
+    "laplacian": {"dim": 256, "lr": 3e-5, "minibatches": 1},
 }
 
 CONTROL = layer(
@@ -79,3 +89,10 @@ GRID_PRESETS: dict[str, dict[str, Any]] = {
         "remedies": {"ritz": True, "policy_corrected": True, "whole_buffer": True},
     },
 }
+
+
+def pqn_preset(name: str, method: str) -> dict[str, Any]:
+    """The preset's settings for this method."""
+    if name == "small" and not METHODS[method].td_branches:
+        return layer(SMALL_ATARI, SMALL_LAPLACIAN_ONLY)
+    return PQN_PRESETS[name]

@@ -15,7 +15,7 @@ from laprl.agents.methods import METHODS
 from laprl.envs.gym import Gym
 from laprl.envs.maps import MAPS, parse_map, read_map
 from laprl.study.errors import UserError, choose, unknown
-from laprl.study.presets import DEFAULT_PQN_PRESET, GRID_PRESETS, PQN_PRESETS
+from laprl.study.presets import DEFAULT_PQN_PRESET, GRID_PRESETS, PQN_PRESETS, pqn_preset
 from laprl.study.schema import layer
 from laprl.study.settings import GridSettings, PQNSettings, World
 
@@ -49,7 +49,7 @@ def resolve_pqn(*layers: Mapping[str, Any]) -> PQNSettings:
             "preset", given.get("preset", DEFAULT_PQN_PRESET[family(env)]), PQN_PRESETS
         ),
     }
-    settings = PQNSettings.parse(layer(PQN_PRESETS[names["preset"]], given, names))
+    settings = PQNSettings.parse(layer(pqn_preset(names["preset"], names["method"]), given, names))
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", settings.device):
         raise UserError(unknown("device", settings.device, ["auto", "cpu", "cuda", "cuda:0"]))
     if family(env) == "grid":
