@@ -70,7 +70,7 @@ def curve_panels(curves: pd.DataFrame, experiments: list[str], metric: str) -> F
     panels = list(
         curves[curves.experiment.isin(experiments)].groupby(["experiment", "map"], sort=False)
     )
-    figure, axes = _panels(len(panels))
+    figure, axes = _panels(len(panels), height=3.3)
     for axis, ((experiment, name), panel) in zip(axes, panels, strict=True):
         lines, labels = [], []
         for number, (variant, runs) in enumerate(panel.groupby("variant", sort=False)):
@@ -85,7 +85,7 @@ def curve_panels(curves: pd.DataFrame, experiments: list[str], metric: str) -> F
         axis.set(title=plain(f"{name}: {experiment}"), xlabel="steps", ylabel=LABELS[metric])
         axis.xaxis.set_major_formatter(EngFormatter(sep=""))
         axis.set_ylim(*((0, 1.02) if metric == "cosine" else (0, None)))
-        axis.legend(lines, labels)
+        axis.legend(lines, labels, loc="upper center", bbox_to_anchor=(0.5, -0.2), ncols=2)
     return figure
 
 
@@ -139,9 +139,9 @@ def error_against_drift(runs: pd.DataFrame) -> Figure:
     return figure
 
 
-def _panels(count: int, width: float = 3.3) -> tuple[Figure, list[Axes]]:
+def _panels(count: int, width: float = 3.3, height: float = 2.9) -> tuple[Figure, list[Axes]]:
     rows, columns = -(-count // COLUMNS), min(count, COLUMNS)
-    size = max(width * columns, 4.6), 2.9 * rows
+    size = max(width * columns, 4.6), height * rows
     figure = plt.figure(figsize=size, layout="constrained")
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 

@@ -69,9 +69,10 @@ def write_table(
         r"\begin{table}",
         r"\centering\small",
         rf"\caption{{{latex_text(caption)}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'r' * (shown.shape[1] - 1)}}}",
         *(r"\hline", head, r"\hline", *body, r"\hline"),
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table}",
     ]
     for suffix, lines in ((".md", markdown), (".tex", latex)):
