@@ -146,7 +146,7 @@ def test_identity_follows_what_decides_the_result():
         return [job.id for job in plan("s", Study.parse({"pqn": study}))]
 
     assert ids(threads=3, device="cpu", checkpoint_seconds=1) == ids()
-    assert not set(ids(lr=1e-3)) & set(ids())
+    assert not set(ids(lr=2e-3)) & set(ids())
     assert [a == b for a, b in zip(ids(laplacian={"lr": 1}), ids(), strict=True)] == [True, False]
 
 
