@@ -111,7 +111,8 @@ studies:
       seeds: [0, 1, 2]
       settings: {preset: small, steps: 100_352, precision: bfloat16, evaluation: {max_steps: 5000}}
       variants:
-        frozen random: {method: "L:S-BP", laplacian: {freeze: true}}
+        # The weights stay put while the encoder's centre moves. `freeze` would hold that, too.
+        untrained: {method: "L:S-BP", laplacian: {lr: 1.0e-30}}
       shapley_episodes: 5
 
   # Do a TD agent and a Fusion agent learn at all?
