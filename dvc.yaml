@@ -78,7 +78,7 @@ stages:
   # The committed studies are redrawn from their CSVs, and never retrained. These stages declare
   # no outputs, which would clash with those above when `study` names one of them.
   redraw:
-    foreach: [breakout, pong, cartpole, fast, reduced, encoder, bridge]
+    foreach: [breakout, pong, cartpole, fast, reduced, encoder, bridge, laptop]
     do:
       cmd: laprl report --study ${item}
       deps:
