@@ -12,7 +12,8 @@ repro: $(READY)
 	$(RUN) dvc repro
 
 test: $(READY)
-	$(RUN) ruff check . && ruff format --check . && mypy && pytest --numprocesses 2 --dist loadfile
+	$(RUN) ruff check . && ruff format --check . && mypy
+	$(RUN) pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 test-slurm: $(READY)
 	$(RUN) bash tests/slurm/cluster.sh pytest -m slurm
