@@ -20,7 +20,7 @@ stages:
     cmd: laprl study ${study}
     deps:
       - results/${study}/plan.json
-      - lib/laprl/study/collect.py
+      - lib/laprl/pipeline/tables.py
     outs:
       - results/${study}/study.json: {cache: false}
       - results/${study}/scores.csv: {cache: false}

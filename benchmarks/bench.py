@@ -20,11 +20,11 @@ from laprl.agents.methods import METHODS
 from laprl.agents.replay import EpisodeBuffer, Steps
 from laprl.envs.atari import Atari
 from laprl.laplacian.graph import Pairs
+from laprl.launch.execute import execute
+from laprl.pipeline.plan import single
 from laprl.study import provenance, store
 from laprl.study.build_grid import make_learner
 from laprl.study.build_shared import make_world
-from laprl.study.execute import execute
-from laprl.study.plan import single
 from laprl.study.resolve import resolve_grid, resolve_pqn
 from laprl.study.schema import parse_overrides
 

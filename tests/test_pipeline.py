@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 from commands import edit_notebook, refusal, run
 
-from laprl.study import project, provenance
-from laprl.study.fingerprint import fingerprint
+from laprl.pipeline import project
+from laprl.pipeline.identity import fingerprint
+from laprl.study import provenance
 
 STUDY = """
 study: tiny

@@ -3,12 +3,12 @@ from pathlib import Path
 import pytest
 from commands import refusal
 
-from laprl.study import project
+from laprl.launch.pool import slots
+from laprl.launch.runs import status
+from laprl.pipeline import project
+from laprl.pipeline.params import Executor, Study, read_params
+from laprl.pipeline.plan import chains, plan
 from laprl.study.errors import UserError
-from laprl.study.launch import status
-from laprl.study.params import Executor, Study, read_params
-from laprl.study.plan import chains, plan
-from laprl.study.pool import slots
 from laprl.study.resolve import resolve_grid, resolve_pqn
 
 PARAMS = read_params(project.template() / "params.yaml")

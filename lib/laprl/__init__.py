@@ -3,8 +3,11 @@
 The names listed here are the public library. The subpackages serve the notebooks.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
+
+from laprl._moved import OldPaths
 
 if TYPE_CHECKING:
     from laprl.laplacian.learner import LaplacianLearner
@@ -23,6 +26,8 @@ __all__ = [
     "exact_spectrum",
     "temporal_pairs",
 ]
+
+sys.meta_path.append(OldPaths())
 
 
 def __getattr__(name: str) -> object:

@@ -6,11 +6,12 @@ from typing import Annotated, Any
 
 import typer
 
-from laprl.study import project, store
+from laprl.launch.runs import IncompleteError, launch, status
+from laprl.pipeline import project
+from laprl.pipeline.params import Executor, Report, Study, read_params
+from laprl.pipeline.plan import plan, single
+from laprl.study import store
 from laprl.study.errors import UserError, choose
-from laprl.study.launch import IncompleteError, launch, status
-from laprl.study.params import Executor, Report, Study, read_params
-from laprl.study.plan import plan, single
 from laprl.study.resolve import resolve_grid, resolve_pqn
 from laprl.study.schema import parse_overrides, read_yaml
 from laprl.study.settings import GridSettings, PQNSettings
@@ -85,7 +86,7 @@ def run_study(
     if dry_run:
         print(status(name, jobs, params.executor))
         return
-    from laprl.study.collect import collect
+    from laprl.pipeline.tables import collect
 
     try:
         launch(jobs, params.executor, folder / "runs" / "slurm")
@@ -116,7 +117,7 @@ def report(
     part: Annotated[Text, typer.Option(help="Of a study: atari, grid or theory.")] = None,
 ) -> None:
     """Tables and figures, from a scores file or from a study."""
-    from laprl.study.reports import NOTEBOOKS, report_scores, report_study
+    from laprl.launch.reports import NOTEBOOKS, report_scores, report_study
 
     given = {"references": references, "resamples": resamples}
     given = {name: value for name, value in given.items() if value is not None}

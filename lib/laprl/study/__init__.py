@@ -1,1 +1,1 @@
-"""Settings, the run store, and the execution of notebooks on cores or on Slurm."""
+"""One run, as a notebook sees it: settings, presets, builders, its folder, and loading it."""

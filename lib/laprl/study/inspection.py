@@ -1,5 +1,7 @@
 """A finished PQN run, opened in a notebook."""
 
+import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -82,11 +84,10 @@ def load_run(folder: str | Path) -> FinishedRun:
 
 def train_example() -> Path:
     """The folder of a new, very short Fusion run, for notebooks that are given none."""
-    from laprl.study.execute import execute
-    from laprl.study.plan import single
-
-    short = {"env": "breakout", "steps": 4096, "evaluation": {"episodes": 2, "max_steps": 500}}
-    job = single(resolve_pqn(short), Path(tempfile.mkdtemp(prefix="laprl-")))
-    if (outcome := execute(job, torch.get_num_threads())).state != "done":
-        raise RuntimeError(outcome.cause)
-    return job.folder
+    folder = Path(tempfile.mkdtemp(prefix="laprl-"))
+    command = [sys.executable, "-P", "-m", "laprl", "train", "pqn", "--out", str(folder)]
+    short = ["env=breakout", "steps=4096", "evaluation={episodes: 2, max_steps: 500}"]
+    ended = subprocess.run([*command, *(f"--set={s}" for s in short)], capture_output=True)
+    if ended.returncode:
+        raise RuntimeError(ended.stderr.decode())
+    return folder

@@ -6,8 +6,8 @@ The rates are those of one core of the machine in docs/performance.md.
 from statistics import median
 
 from laprl.agents.methods import METHODS
+from laprl.pipeline.plan import Job
 from laprl.study import store
-from laprl.study.plan import Job
 from laprl.study.resolve import family
 from laprl.study.settings import GridSettings, PQNSettings, ShapleySettings
 

@@ -28,7 +28,7 @@ def run_notebook(
     source: Path, executed: Path, job: Mapping[str, Any], environment: Mapping[str, str]
 ) -> None:
     """Execute `source` with the one parameter `job`, and save it as `executed`."""
-    command = [sys.executable, "-m", "laprl.study.kernel", "-f", "{connection_file}"]
+    command = [sys.executable, "-m", "laprl.launch.kernel", "-f", "{connection_file}"]
     variables = {
         **ALLOCATOR,
         **environment,

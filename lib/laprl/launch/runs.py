@@ -3,9 +3,10 @@
 from collections import Counter
 from pathlib import Path
 
-from laprl.study import cost, store
-from laprl.study.params import Executor
-from laprl.study.plan import Job, chains
+from laprl.pipeline import cost
+from laprl.pipeline.params import Executor
+from laprl.pipeline.plan import Job, chains
+from laprl.study import store
 from laprl.study.provenance import cores
 
 LISTED = 10
@@ -23,17 +24,17 @@ def launch(jobs: list[Job], executor: Executor, logs: Path) -> None:
     """Finish the jobs. One failure does not stop the others; all are raised together."""
     if not (work := chains(jobs)):
         return
-    from laprl.study.interrupts import interruptions
-    from laprl.study.progress import Display
+    from laprl.launch.interrupts import interruptions
+    from laprl.launch.progress import Display
 
     todo = [job for chain in work for job in chain]
     with interruptions() as stop, Display(todo) as display:
         if executor.kind == "slurm":
-            from laprl.study.slurm import run_on_slurm
+            from laprl.launch.slurm import run_on_slurm
 
             failures = run_on_slurm(work, executor.slurm, logs, display, stop)
         else:
-            from laprl.study.pool import run_locally
+            from laprl.launch.pool import run_locally
 
             failures = run_locally(work, executor, display, stop)
     lines = [

@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from laprl.agents.methods import METHODS
-from laprl.study import project, store
+from laprl.pipeline import project
+from laprl.pipeline.identity import digest, fingerprint
+from laprl.pipeline.params import GridStudy, PQNStudy, Study
+from laprl.study import store
 from laprl.study.errors import UserError
-from laprl.study.fingerprint import digest, fingerprint
-from laprl.study.params import GridStudy, PQNStudy, Study
 from laprl.study.resolve import resolve_grid, resolve_pqn
 from laprl.study.settings import GridSettings, PQNSettings, RunSettings, ShapleySettings
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from laprl.study.project import PACKAGE
+from laprl.pipeline.project import PACKAGE
 
 IGNORED_CELLS = {"parameters", "plot"}
 IGNORED_PACKAGES = {"report", "study"}

@@ -17,12 +17,12 @@ from typing import Any
 import submitit
 from filelock import FileLock
 
+from laprl.launch.execute import execute, request_stop
+from laprl.launch.progress import Display
+from laprl.pipeline.params import Slurm
+from laprl.pipeline.plan import Job
 from laprl.study import store
 from laprl.study.errors import UserError
-from laprl.study.execute import execute, request_stop
-from laprl.study.params import Slurm
-from laprl.study.plan import Job
-from laprl.study.progress import Display
 
 POLL_SECONDS = 5
 MAX_REQUEUES = 10_000

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from laprl.pipeline.params import Study
+from laprl.pipeline.plan import Job
 from laprl.study import store
-from laprl.study.params import Study
-from laprl.study.plan import Job
 from laprl.study.settings import GridSettings
 
 PQN_KEYS = ["method", "game", "seed"]

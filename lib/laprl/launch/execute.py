@@ -7,11 +7,11 @@ from typing import Literal, NamedTuple
 
 from filelock import FileLock, Timeout
 
+from laprl.launch.kernel import STOP_VARIABLE
+from laprl.launch.notebooks import NotebookError, run_notebook, thread_variables
+from laprl.pipeline.plan import Job
 from laprl.study import provenance, store
 from laprl.study.errors import UserError
-from laprl.study.kernel import STOP_VARIABLE
-from laprl.study.notebooks import NotebookError, run_notebook, thread_variables
-from laprl.study.plan import Job
 
 
 class Outcome(NamedTuple):

@@ -5,10 +5,10 @@ from typing import Any
 
 import nbformat
 
-from laprl.study import project
+from laprl.launch.notebooks import NotebookError, run_notebook, thread_variables
+from laprl.pipeline import project
+from laprl.pipeline.params import Report
 from laprl.study.errors import UserError
-from laprl.study.notebooks import NotebookError, run_notebook, thread_variables
-from laprl.study.params import Report
 
 NOTEBOOKS = {"atari": "report_atari", "grid": "report_grid", "theory": "theory"}
 

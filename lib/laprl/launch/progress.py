@@ -6,9 +6,9 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+from laprl.pipeline.cost import core_seconds, duration
+from laprl.pipeline.plan import Job
 from laprl.study import store
-from laprl.study.cost import core_seconds, duration
-from laprl.study.plan import Job
 
 LOG_SECONDS = 60
 

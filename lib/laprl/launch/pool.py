@@ -9,11 +9,11 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
-from laprl.study.cost import core_seconds
-from laprl.study.execute import Outcome, execute, request_stop
-from laprl.study.params import Executor
-from laprl.study.plan import Job
-from laprl.study.progress import Display
+from laprl.launch.execute import Outcome, execute, request_stop
+from laprl.launch.progress import Display
+from laprl.pipeline.cost import core_seconds
+from laprl.pipeline.params import Executor
+from laprl.pipeline.plan import Job
 from laprl.study.provenance import cores
 
 

@@ -1,0 +1,3 @@
+from laprl.cli import main
+
+main()

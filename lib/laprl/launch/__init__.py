@@ -1,0 +1,1 @@
+"""Executing notebooks: kernels, the local pool, Slurm, and progress."""

@@ -1,0 +1,1 @@
+"""Many runs: params.yaml, the plan, each run's identity, the tidy tables, and `init`."""
