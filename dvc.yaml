@@ -1,35 +1,27 @@
-# `plan` identifies each run by its settings and its code, without prose or plots. `train` runs
-# the ones that results/<study>/runs lacks. That store is no output, or DVC would delete it.
+# `plan` identifies each run by its settings and its code, without prose or plots. It always runs,
+# since only Python can find all of that code. `train` runs what results/<study>/runs lacks. That
+# store is no output, and the outputs persist, or DVC would delete them before their stage.
 stages:
   plan:
     cmd: laprl plan ${study}
-    params:
-      - studies.${study}
-    deps:
-      - notebooks/train_pqn.ipynb
-      - notebooks/train_grid.ipynb
-      - notebooks/shapley.ipynb
-      - lib/laprl/agents
-      - lib/laprl/envs
-      - lib/laprl/laplacian
-      - lib/laprl/study
+    always_changed: true
     outs:
-      - results/${study}/plan.json: {cache: false}
+      - results/${study}/plan.json: {cache: false, persist: true}
 
   train:
     cmd: laprl study ${study}
     deps:
       - results/${study}/plan.json
-      - lib/laprl/pipeline/tables.py
+      - lib/laprl/pipeline/rows.py
     outs:
-      - results/${study}/study.json: {cache: false}
-      - results/${study}/scores.csv: {cache: false}
-      - results/${study}/runs.csv: {cache: false}
-      - results/${study}/curves.csv: {cache: false}
-      - results/${study}/shapley.csv: {cache: false}
-      - results/${study}/grid_runs.csv: {cache: false}
-      - results/${study}/grid_curves.csv: {cache: false}
-      - results/${study}/grid_vectors.csv: {cache: false}
+      - results/${study}/study.json: {cache: false, persist: true}
+      - results/${study}/scores.csv: {cache: false, persist: true}
+      - results/${study}/runs.csv: {cache: false, persist: true}
+      - results/${study}/curves.csv: {cache: false, persist: true}
+      - results/${study}/shapley.csv: {cache: false, persist: true}
+      - results/${study}/grid_runs.csv: {cache: false, persist: true}
+      - results/${study}/grid_curves.csv: {cache: false, persist: true}
+      - results/${study}/grid_vectors.csv: {cache: false, persist: true}
 
   report_atari:
     cmd: laprl report --study ${study} --part atari
@@ -44,11 +36,11 @@ stages:
       - results/${study}/curves.csv
       - results/${study}/shapley.csv
     outs:
-      - results/${study}/aggregate.csv: {cache: false}
-      - results/${study}/figures/atari: {cache: false}
-      - results/${study}/tables/atari: {cache: false}
+      - results/${study}/aggregate.csv: {cache: false, persist: true}
+      - results/${study}/figures/atari: {cache: false, persist: true}
+      - results/${study}/tables/atari: {cache: false, persist: true}
     metrics:
-      - results/${study}/headline_atari.json: {cache: false}
+      - results/${study}/headline_atari.json: {cache: false, persist: true}
 
   report_grid:
     cmd: laprl report --study ${study} --part grid
@@ -60,10 +52,10 @@ stages:
       - results/${study}/grid_curves.csv
       - results/${study}/grid_vectors.csv
     outs:
-      - results/${study}/figures/grid: {cache: false}
-      - results/${study}/tables/grid: {cache: false}
+      - results/${study}/figures/grid: {cache: false, persist: true}
+      - results/${study}/tables/grid: {cache: false, persist: true}
     metrics:
-      - results/${study}/headline_grid.json: {cache: false}
+      - results/${study}/headline_grid.json: {cache: false, persist: true}
 
   theory:
     cmd: laprl report --study ${study} --part theory
@@ -72,8 +64,8 @@ stages:
       - lib/laprl/laplacian
       - lib/laprl/report
     outs:
-      - results/${study}/figures/theory: {cache: false}
-      - results/${study}/tables/theory: {cache: false}
+      - results/${study}/figures/theory: {cache: false, persist: true}
+      - results/${study}/tables/theory: {cache: false, persist: true}
 
   # The committed studies are redrawn from their CSVs, and never retrained. These stages declare
   # no outputs, which would clash with those above when `study` names one of them.

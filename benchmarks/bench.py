@@ -21,10 +21,11 @@ from laprl.agents.replay import EpisodeBuffer, Steps
 from laprl.envs.atari import Atari
 from laprl.laplacian.graph import Pairs
 from laprl.launch.execute import execute
-from laprl.pipeline.plan import single
+from laprl.pipeline.single import single
 from laprl.study import provenance, store
 from laprl.study.build_grid import make_learner
 from laprl.study.build_shared import make_world
+from laprl.study.devices import cores
 from laprl.study.resolve import resolve_grid, resolve_pqn
 from laprl.study.schema import parse_overrides
 
@@ -50,7 +51,7 @@ def pqn_loop(method: str, rollouts: int, overrides: dict[str, Any]) -> dict[str,
     settings = resolve_pqn(*layers, {"steps": rollouts * resolve_pqn(*layers).rollout_size})
     with tempfile.TemporaryDirectory() as folder:
         job = single(settings, Path(folder))
-        if (outcome := execute(job, provenance.cores())).state != "done":
+        if (outcome := execute(job, cores())).state != "done":
             raise SystemExit(f"{method} failed: {outcome.cause}")
         summary = store.read_record(job.folder / store.SUMMARY)
         last = store.read_metrics(job.folder)[-1]
@@ -65,9 +66,9 @@ def pqn_loop(method: str, rollouts: int, overrides: dict[str, Any]) -> dict[str,
 
 def machine() -> dict[str, float]:
     """The emulator and matrix products alone, on all cores, and the limit that they set."""
-    cores, rng = provenance.cores(), np.random.default_rng(0)
-    torch.set_num_threads(cores)
-    envs = Atari("pong", min(8 * cores, 128), threads=cores)
+    threads, rng = cores(), np.random.default_rng(0)
+    torch.set_num_threads(threads)
+    envs = Atari("pong", min(8 * threads, 128), threads=threads)
     envs.reset(np.arange(envs.num_envs))
     calls = calls_a_second(lambda: envs.step(rng.integers(envs.num_actions, size=envs.num_envs)))
     matrix = torch.randn(2048, 2048)
@@ -128,7 +129,7 @@ def main() -> None:
                 | pqn_loop(method, options.rollouts, parse_overrides(options.set))
             )
     gpu = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""
-    print(f"{provenance.processor()}, {provenance.cores()} cores{gpu}", *options.set)
+    print(f"{provenance.processor()}, {cores()} cores{gpu}", *options.set)
     for name in parts[0]:
         print(f"{name}: {median(part[name] for part in parts):,.1f}")
     if loops:

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 
+import matplotlib.pyplot as plt
 import pytest
 
 from laprl import cli
@@ -39,6 +40,28 @@ def refusal(capsys, *words):
     (line,) = capsys.readouterr().err.splitlines()
     assert stopped.value.code == 2
     return line
+
+
+def laprl(capsys, *words):
+    """What the command line, run in this process, prints as it succeeds."""
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stopped:
+        patch.setattr(sys, "argv", ["laprl", *map(str, words)])
+        cli.main()
+    output = "".join(capsys.readouterr())
+    assert stopped.value.code == 0, output
+    return output
+
+
+def run_cells(notebook, job=None, scope=None):
+    """A notebook's code in this process, which spares the start of a kernel."""
+    scope = {} if scope is None else scope
+    for cell in json.loads(notebook.read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(line for line in cell["source"] if not line.startswith("%")), scope)
+        if job is not None and "parameters" in cell["metadata"].get("tags", []):
+            scope["job"] = job
+    plt.close("all")
+    return scope
 
 
 def wait_for(condition, seconds=120):

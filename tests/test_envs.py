@@ -1,3 +1,5 @@
+from itertools import islice
+
 import ale_py
 import gymnasium as gym
 import numpy as np
@@ -7,8 +9,11 @@ from gymnasium import spaces
 
 from laprl.agents.evaluation import evaluate, play
 from laprl.envs.atari import Atari, unwrap_rewards
-from laprl.envs.gym import Gym, observation_reader
+from laprl.envs.gym import Gym
+from laprl.envs.spaces import observation_reader
 from laprl.envs.vector import draw_seeds
+from laprl.study.build_pqn import make_envs
+from laprl.study.resolve import resolve_pqn
 
 gym.register_envs(ale_py)
 
@@ -17,7 +22,7 @@ gym.register_envs(ale_py)
 @pytest.mark.parametrize(("game", "lives"), [("pong", 1), ("breakout", 5), ("amidar", 4)])
 def test_a_score_is_the_whole_unclipped_game(game, lives):
     """The witness knows nothing of lives, and ends only when the emulator's game does."""
-    ours, witness = Atari(game, 1), AtariVectorEnv(game, 1, num_threads=1, reward_clipping=False)
+    ours, witness = Atari(game, 1, fire=False), AtariVectorEnv(game, 1, reward_clipping=False)
     seeds, rng = np.array([7]), np.random.default_rng(0)
     ours.reset(seeds)
     witness.reset(seed=seeds)
@@ -40,9 +45,26 @@ def test_a_score_is_the_whole_unclipped_game(game, lives):
     assert after.score[0] == after.reward[0]
 
 
+@pytest.mark.parametrize("life_loss", [True, False])
+def test_a_breakout_agent_that_only_plays_no_ops_loses_its_game(life_loss):
+    settings = resolve_pqn({"env": "breakout", "preset": "paper", "atari.life_loss": life_loss})
+    envs = make_envs(settings, 2, evaluation=True)
+    moments = list(islice(play(envs, lambda _: np.zeros(2, int), 2, np.random.default_rng(0)), 999))
+    assert len(moments) < 500
+    assert (evaluate(iter(moments))["episodes"], evaluate(iter(moments))["capped"]) == (2, 0)
+
+
+@pytest.mark.parametrize(("noop_max", "distinct"), [(0, [1]), (30, range(3, 7))])
+def test_games_that_repeat_are_counted_once(noop_max, distinct):
+    envs = Atari("pong", 2, max_frames=300, noop_max=noop_max)
+    result = evaluate(play(envs, lambda _: np.zeros(2, int), 6, np.random.default_rng(0)))
+    assert result["episodes"] == 6
+    assert result["distinct"] in distinct
+
+
 @pytest.mark.parametrize("game", ["breakout", "tennis"])
 def test_an_evaluation_ends_under_no_ops_and_says_so(game):
-    envs = Atari(game, 2, max_frames=1200)
+    envs = Atari(game, 2, max_frames=1200, fire=game == "tennis")
     result = evaluate(play(envs, lambda _: np.zeros(2, int), 3, np.random.default_rng(0)))
     assert (result["episodes"], result["capped"]) == (3, 3)
 
@@ -69,6 +91,35 @@ def test_an_action_out_of_range_is_refused_rather_than_hanging():
 def test_a_score_counter_that_rolls_over_loses_no_points():
     assert unwrap_rewards("asterix", np.array([-999_500, 50])).tolist() == [500, 50]
     assert unwrap_rewards("skiing", np.array([-10_000])).tolist() == [-10_000]
+
+
+@pytest.mark.parametrize(
+    ("game", "nearly_full", "span"),
+    [
+        ("battle_zone", {0x9D: 0x90, 0x9E: 0x99}, 10**6),
+        ("time_pilot", {0x8D: 0x99, 0x8F: 0x99}, 10**6),
+        ("carnival", {0xAE: 0x99, 0xAD: 0x99}, 10**5),
+    ],
+)
+def test_the_emulators_own_wraps_are_repaired(game, nearly_full, span):
+    """The counter is set just short of its end, and random play takes it over."""
+    ale, rng = ale_py.ALEInterface(), np.random.default_rng(0)
+    ale.setInt("random_seed", 0)
+    ale.loadROM(ale_py.roms.get_rom_path(game))
+    for _ in range(100):
+        ale.act(ale_py.Action.FIRE)
+    for address, value in nearly_full.items():
+        ale.setRAM(address - 0x80, value)
+    actions = rng.choice(ale.getMinimalActionSet(), 2000).repeat(8)
+    points = next(points for points in map(ale.act, actions) if points < 0)
+    (repaired,) = unwrap_rewards(game, np.array([points]))
+    assert 0 < repaired == points + span <= 5000
+
+
+def test_real_losses_stay():
+    losses = np.array([-1, -300, -2000, -4000])
+    assert unwrap_rewards("journey_escape", losses).tolist() == losses.tolist()
+    assert unwrap_rewards("tutankham", np.array([-9980, 0])).tolist() == [20, 0]
 
 
 def test_neighbouring_runs_share_no_games():

@@ -57,9 +57,10 @@ def test_harmless_variations_give_the_same_map(text, tmp_path):
         (b"XX\nXX", "no free cell"),
         (b"XXXX\nX..X\nX.X\nXXXX", "ragged: row 3"),
         (b"XXX\n\nX.X", "ragged: row 2"),
-        (b"\nXXXX\nX.GX\nXXXX", "row 3 has the unknown character 'G'"),
+        (b"\nXXXX\nX.QX\nXXXX", "row 3 has the unknown character 'Q'"),
+        (b"3,5\nXXXX\nX..X\nXXXX", "says 3 × 5, but it has 3 rows of 4"),
         (b"X\tX", r"row 1 has the unknown character '\\t'"),
-        (b"X..X\nXXXX\nX.XX", "disconnected: the cell in row 3, column 2"),
+        (b"X..X\nXXXX\nX..X", "disconnected: the cell in row 3, column 2"),
         (b".X\nX.", "disconnected"),
         pytest.param(
             (b"." * 101 + b"\n") * 100, "10,100 free cells are over the limit", id="cells"
@@ -73,6 +74,21 @@ def test_a_bad_map_gets_one_line_with_its_cause(content, cause, tmp_path):
     with pytest.raises(ValueError, match=f"bad.txt: .*{cause}") as error:
         read_map(tmp_path / "bad.txt")
     assert "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize("size", ["4,4", "4 4", "4 x 4\n"])
+def test_a_size_line_is_no_row_and_start_and_goal_are_floor(size, tmp_path, caplog):
+    (tmp_path / "map.mdp").write_text(f"{size}\nXXXX\nX.GX\nXSXX\nXXXX\n")
+    assert read_map(tmp_path / "map.mdp") == SMALL
+    (line,) = caplog.messages
+    assert "S and G are read as floor" in line
+    assert "G is [1, 2]" in line
+
+
+def test_a_pocket_is_left_out_and_named(tmp_path, caplog):
+    (tmp_path / "map.txt").write_text("X.XXXX\nXXX..X\nX.X.XX")
+    assert read_map(tmp_path / "map.txt") == "XXXXXX\nXXX..X\nXXX.XX"
+    assert caplog.messages[0].endswith("from 0: [0, 1], [2, 1]")
 
 
 def test_the_largest_map_is_accepted():

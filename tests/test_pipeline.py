@@ -9,7 +9,6 @@ import pytest
 from commands import edit_notebook, refusal, run
 
 from laprl.pipeline import project
-from laprl.pipeline.identity import fingerprint
 from laprl.study import provenance
 
 STUDY = """
@@ -34,11 +33,20 @@ studies:
       experiments: {online: {maps: [GridMaze-9], variants: {"=A_$1$": {}}}}
     report: {resamples: 100, improvement_resamples: 100}
 """
+OWN = """
+import gymnasium as gym
+from prizes import PRIZE
+
+def make():
+    return gym.wrappers.TransformReward(gym.make("CartPole-v1").unwrapped, lambda _: PRIZE)
+
+gym.register("Own-v0", make, max_episode_steps=5)
+"""
 
 
 @pytest.fixture
 def copy(tmp_path):
-    folder = tmp_path / "my study"
+    folder = tmp_path / "my {study}"
     run("laprl", "init", folder)
     return folder
 
@@ -65,7 +73,7 @@ def test_dvc_trains_what_is_missing_and_nothing_else(copy):
     assert len(executed) == 2
     assert not any(str(copy) in text for text in executed.values())
     assert "F:S-BP" in run("dvc", "metrics", "show", "--json", cwd=copy)
-    assert "Running stage" not in repro()
+    assert repro().count("Running stage") == 1  # Only `plan`.
 
     edit_notebook(copy / "notebooks" / "train_pqn.ipynb", "## Collect", "## Gather")
     edit_notebook(copy / "notebooks" / "train_pqn.ipynb", "{cfg.method} on", "{cfg.method} in")
@@ -93,9 +101,8 @@ def test_a_failed_run_is_named_stops_no_other_and_is_never_a_score(copy):
     wild = "PQN:S (wild) on CartPole-v1, seed 0"
     assert f"{wild} failed: FloatingPointError: the TD loss is not finite" in output
     assert "e: v on GridMaze-9, seed 0 failed: the notebook ended before run.finish()" in output
-    assert all(
-        str(path) in output for path in copy.glob("results/s/runs/grid/*/*/*/notebook.ipynb")
-    )
+    (executed,) = copy.glob("results/s/runs/grid/*/*/*/notebook.ipynb")
+    assert str(executed) in output
     assert pd.read_csv(copy / "results/s/scores.csv").method.tolist() == ["PQN:S"]
     assert json.loads((copy / "results/s/study.json").read_text())["missing"] == [wild]
 
@@ -108,34 +115,29 @@ def test_init_never_overwrites(copy, capsys):
     assert not (copy / "notebooks").exists()
 
 
-@pytest.mark.parametrize(
-    ("file", "old", "new", "retrained"),
-    [
-        ("laplacian/objectives.py", "Four objectives", "4 objectives", []),
-        ("laplacian/objectives.py", "import torch\n", "import torch  # note\n\n", []),
-        ("report/run_figures.py", "SHOWN = 6", "SHOWN = 5", []),
-        (
-            "laplacian/objectives.py",
-            "graph.sum() + linear",
-            "graph.mean() + linear",
-            ["grid", "pqn"],
-        ),
-        ("agents/grid_agents.py", "value_loss / 2", "value_loss", ["grid"]),
-        ("agents/qlambda.py", "lam * later", "later", ["pqn"]),
-        ("study/build_pqn.py", "batch_size=None", "batch_size=64", ["pqn"]),
-        ("train_pqn.ipynb", ".square().mean() / 2", ".abs().mean()", ["pqn"]),
-    ],
-)
-def test_fingerprints_follow_the_code_that_trains(tmp_path, file, old, new, retrained):
-    shutil.copytree(project.PACKAGE, tmp_path, dirs_exist_ok=True)
-    shutil.copytree(project.template() / "notebooks", tmp_path, dirs_exist_ok=True)
+def test_an_edit_to_a_module_that_the_environment_imports_retrains(copy):
+    def score():
+        output = run("dvc", "repro", "train", cwd=copy)
+        (row,) = pd.read_csv(copy / "results/s/runs.csv").itertuples()
+        return row.score, row.stale, output
 
-    def prints():
-        return {k: fingerprint(tmp_path / f"train_{k}.ipynb", tmp_path) for k in ("grid", "pqn")}
+    def write_params(**more):
+        runs = {"envs": "own:Own-v0", "methods": "PQN:S", "seeds": 0, "settings": {"steps": 1024}}
+        params = {"study": "s", "studies": {"s": {"pqn": runs, **more}}}
+        (copy / "params.yaml").write_text(json.dumps(params))
 
-    before = prints()
-    edit_notebook(tmp_path / file, old, new)
-    assert [kind for kind, after in prints().items() if after != before[kind]] == retrained
+    (copy / "own.py").write_text(OWN)
+    (copy / "prizes.py").write_text("PRIZE = 1")
+    write_params()
+    assert score()[:2] == (5, 0)
+    (copy / "prizes.py").write_text("PRIZE = 2")
+    write_params(keep_stale=True)
+    assert score()[:2] == (5, 1)
+    write_params()
+    *result, output = score()
+    assert result == [10, 0]
+    assert "stale (prizes.py changed)" in output
+    assert "--keep-stale" in output
 
 
 def test_a_commit_is_dirty_after_an_edit_but_not_after_a_redraw(copy):

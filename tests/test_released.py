@@ -1,16 +1,117 @@
 """Programs and stored data from commit d202048 keep working. See released/README.md."""
 
 import inspect
+import json
 import pkgutil
+import shutil
+from importlib import import_module
+from itertools import count
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
+from commands import laprl, refusal, run, run_cells, summary
 
 from laprl import AGDO, ALLO, LaplacianLearner, temporal_pairs
+from laprl._moved import MOVED
+from laprl.pipeline import project
+from laprl.report.atari_data import load_results
+from laprl.report.grid_figures import GridResults
+from laprl.study import store
+from laprl.study.inspection import load_run
+from laprl.study.resolve import resolve_pqn
+from laprl.study.stored import as_run, same_settings
 
 RELEASED = Path(__file__).parent / "released"
+OLD = RELEASED / "project" / "results" / "old"
+(FINISHED,) = OLD.glob("runs/pqn/*/*/seed0-*")
+
+
+def test_moved_modules_keep_their_paths():
+    for old, new in MOVED.items():
+        assert import_module(old) is import_module(new)
+
+
+def test_finished_runs_open_whole():
+    finished = load_run(FINISHED)
+    assert (finished.summary, len(finished.metrics)) == (summary(FINISHED), 20)
+    assert finished.play(seed=3).score == 11  # As under that release.
+    pictures = load_run(RELEASED / "picture")
+    assert pictures.network.laplacian.encoder[0][0].in_features == 8 * 8 * 3
+
+
+def test_a_setting_that_a_run_lacks_behaves_as_it_did():
+    values = store.read_record(RELEASED / "atari_config.json")["settings"]
+    assert not as_run(values).atari.fire
+    command = {"env": "breakout", "steps": 512, "evaluation.max_steps": 25}
+    assert same_settings(values, resolve_pqn(command))
+    assert not same_settings(values, resolve_pqn(command, {"atari.sticky": 0.25}))
+
+
+def test_tables_open_whole_and_as_stale():
+    results, grids = load_results(study=OLD), GridResults.read(OLD)
+    assert (len(results.scores), len(results.curves), len(results.shapley)) == (1, 20, 2)
+    assert (len(grids.runs), len(grids.curves), len(grids.vectors)) == (1, 20, 13)
+    assert "Stale: 1 of 1" in results.caption(results.scores)
+    assert "Stale: 1 of 1" in grids.caption()
+
+
+def test_a_released_folder_resumes_its_checkpoints_with_its_own_notebooks(tmp_path):
+    folder = Path(shutil.copytree(RELEASED / "project", tmp_path / "project"))
+    for name, text in project.DVC_FILES.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text(text)
+    params = (folder / "params.yaml").read_text()
+    (folder / "params.yaml").write_text(params + "    keep_stale: true\n")
+    run("dvc", "repro", "report_atari", "report_grid", cwd=folder)
+
+    results = folder / "results" / "old"
+    for kind, table in {"pqn": "runs", "grid": "grid_runs"}.items():
+        kept, resumed = sorted(results.glob(f"runs/{kind}/*/*/seed*"))
+        assert (summary(kept)["resumes"], summary(resumed)["resumes"]) == (0, 1)
+        assert len(store.read_metrics(resumed)) == 20
+        now, before = (pd.read_csv(place / f"{table}.csv") for place in (results, OLD))
+        pd.testing.assert_frame_equal(now[list(before)][:1], before, check_dtype=False)
+        assert now.stale.tolist() == [1, 1]
+    assert json.loads((resumed / "config.json").read_text())["settings"]["dual_lr"] == 1e-4
+    assert pd.read_csv(results / "shapley.csv").stale.tolist() == [1] * 4
+    assert "Stale: 2 of 2" in (results / "tables/atari/raw_scores.md").read_text()
+    assert "Stale: 2 of 2" in (results / "tables/grid/scores.md").read_text()
+
+
+def test_a_checkpoint_resumes_under_todays_notebook_only_if_asked(elsewhere, capsys):
+    shutil.copytree(next(OLD.glob("runs/pqn/*/*/seed1-*")), "run")
+    shutil.copy(RELEASED / "project" / "params.yaml", ".")
+    command = "train", "pqn", "--env", "CartPole-v1", "--study", "old", "--out", "run", "--seed"
+    assert "--keep-stale" in refusal(capsys, *command, 1)
+    assert "other settings (seed)" in refusal(capsys, *command, 2, "--keep-stale")
+    assert "resumed under its own settings" in laprl(capsys, *command, 1, "--keep-stale")
+    assert summary(Path("run"))["resumes"] == 1
+    assert "is kept" in laprl(capsys, *command, 1, "--keep-stale")
+
+
+def test_rows_without_their_runs_match_by_label(elsewhere, capsys):
+    shutil.copytree(OLD, "results/old", ignore=shutil.ignore_patterns("runs"))
+    shutil.copy(RELEASED / "project" / "params.yaml", ".")
+    output = laprl(capsys, "study", "old", "--keep-stale", "--only", "seed 0")
+    assert "lacks 3 runs; 3 runs are marked stale" in output
+    for path in OLD.glob("*.csv"):
+        before, now = (pd.read_csv(file, dtype=str) for file in (path, f"results/old/{path.name}"))
+        pd.testing.assert_frame_equal(now[list(before)], before)
+
+
+@pytest.mark.parametrize("name", ["inspect_run", "theory", "tour", "your_own_env"])
+def test_the_other_notebooks_run_unchanged(name, monkeypatch):
+    """Their learners take one update in twenty, which saves a minute."""
+    update, calls = LaplacianLearner.update, count()
+    monkeypatch.setattr(
+        LaplacianLearner, "update", lambda *given: next(calls) % 20 or update(*given)
+    )
+    job = {"run": FINISHED} if name == "inspect_run" else {}
+    scope = run_cells(RELEASED / "project" / "notebooks" / f"{name}.ipynb", job)
+    assert {"episode", "table", "summary"} & set(scope)
 
 
 def test_every_released_name_takes_its_released_arguments():

@@ -59,6 +59,8 @@ def test_spellings_of_one_file(write, text):
         ('method,game,seed,score,note\nA,pong,0,1,"x\nA,pong,1,2,\n', "line 2.*quotes"),
         ("method,game,score\nA,pong,1\n", "missing: seed"),
         ("method,game,seed,score,Score\n", "two columns are named 'score'"),
+        ("game,seed,return,reward\n", "both 'return' and 'reward' could be the score"),
+        (HEADER + "A,Brekout-v4,0,1\n", "unknown game.*'breakout'"),
         (HEADER, "no scores"),
         ("", "needs a header"),
         (HEADER.encode("utf-16"), "not UTF-8"),
@@ -98,8 +100,65 @@ def test_references_add_and_override(write):
     references = write("Human;Game;Random\n10;Pong;0\n4,5;Maze;0,5\n", "references.csv")
     scores = read_scores(write(HEADER + "A,pong,0,5\nA,Maze,0,1.5\nA,breakout,0,30.5"), references)
     assert list(normalise(scores, read_references(references))["score"]) == [0.5, 0.25, 1]
-    with pytest.raises(ValueError, match=r"line 2.*must differ"):
+    with pytest.raises(ValueError, match=r"line 2.*above the random"):
         read_references(write("game,random,human\npong,1,1\n"))
+    with pytest.raises(ValueError, match=r"line 2.*above the random"):
+        read_references(write("game,random,human\npong,14.6,-20.7\n"))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("x.csv", "agent,task,run,return\nA,atari_pong,0,14\nA,atari_pong,1,18.5\nA,Boxing,0,60"),
+        ("x.csv", "Algorithm,Environment,seed 0,Seed_1,mean\nA,Pong,14,18.5,16\nA,Boxing,60,,60"),
+        ("A.csv", "Title\nGame;0;1\nPong;14;18,5\nBoxing;60"),
+        ("A.csv", "env_id,seed,run,score\nPong,0,a,14\nPong,1,b,18.5\nBoxing,0,c,60"),
+        ("A.json", '{"Pong": [14, 18.5], "Boxing": 60}'),
+        ("x.JSON", '{"A": {"Pong": {"0": 14, "1": 18.5}, "Boxing": [60]}}'),
+        ("x.json", '{"Pong": {"A": [14, 18.5]}, "Boxing": {"A": [60]}}'),
+        (
+            "A.json",
+            '[{"task": "Pong", "seed": 0, "score": 14}, {"task": "Pong", "seed": 1, "score": 18.5},'
+            '{"Game": "Boxing", "run": 0, "return": "60"}]',
+        ),
+    ],
+)
+def test_other_shapes_of_one_file(write, name, text):
+    rows = [["A", "pong", 0, 14], ["A", "pong", 1, 18.5], ["A", "boxing", 0, 60]]
+    assert read_scores(write(text, name)).to_numpy().tolist() == rows
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('{"Pong": [1, NaN]}', "score 2: .*not a finite number"),
+        ('{"Pong": [1, null]}', "not a finite number"),
+        ('{"Pong": [[1, 2]]}', "not a finite number"),
+        ('{"Pong": [1], "Pong": [2]}', "given twice"),
+        ('{"Pong": [1], "A": {"Pong": [2]}}', "some scores only"),
+        ("[1, 2]", "entry 1"),
+        ("3", "must map games"),
+        ('{"Pong": [1,', "not JSON"),
+    ],
+)
+def test_bad_json(write, text, message):
+    with pytest.raises(ValueError, match=message):
+        read_scores(write(text, "A.json"))
+
+
+def test_several_files_are_several_methods(write):
+    files = [write('{"Pong": [1]}', f"{label}.json") for label in ("1.1", "1.10")]
+    assert list(read_scores(files)["method"]) == ["1.1", "1.10"]
+    with pytest.raises(ValueError, match=r"duplicate of .*1.1.json, score 1"):
+        read_scores([files[0], files[0]])
+
+
+def test_a_users_environment_is_not_the_atari_game_of_that_name(write):
+    names = ["Tennis-v1", "mine:Tennis-v0", "odd_envs:LooseCartPole-v0", "Own-v0", "Tennis-v4"]
+    scores = read_scores(write(HEADER + "".join(f"A,{name},0,1\n" for name in names)))
+    assert list(scores["game"]) == [*names[:-1], "tennis"]
+    references = read_references(write("game,random,human\nTennis-v1,0,1\n", "references.csv"))
+    assert references.loc["tennis"].equals(read_references().loc["tennis"])
 
 
 def test_the_reader_imports_nothing_heavy():

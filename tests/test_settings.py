@@ -3,20 +3,16 @@ from pathlib import Path
 import pytest
 from commands import refusal
 
-from laprl.launch.pool import slots
 from laprl.launch.runs import status
 from laprl.pipeline import project
 from laprl.pipeline.params import Executor, Study, read_params
 from laprl.pipeline.plan import chains, plan
 from laprl.study.errors import UserError
 from laprl.study.resolve import resolve_grid, resolve_pqn
+from laprl.study.schema import parse_overrides
 
 PARAMS = read_params(project.template() / "params.yaml")
-
-
-@pytest.fixture(autouse=True)
-def elsewhere(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("elsewhere")
 
 
 @pytest.mark.parametrize(
@@ -52,6 +48,13 @@ def elsewhere(tmp_path, monkeypatch):
         ("train grid --set barrier=0.5", ["barrier", "above 2"]),
         ("train grid --set goal=[0,0]", ["goal", "free cell"]),
         ("train grid --steps 5000", ["5000", "10000"]),
+        ("train pqn --env Tennis-v2", ["'Tennis-v2'", "my_module:Tennis-v2"]),
+        ("train pqn --env space:Invaders-v0", ["No module named 'space'"]),
+        ("train pqn --env odd_envs:Broken-v0", ["RuntimeError: no licence for the simulator"]),
+        ("train pqn --env odd_envs:TwoRewards-v0", ["reward", "one number"]),
+        ("train pqn --env CartPole-v1 --set observation.layout=channels_last", ["no pictures"]),
+        ("train pqn --set device=cuda:99", ["cuda:99", "not available"]),
+        ("study quick --only nothing", ["'nothing'", "seed 0"]),
         ("study papr", ["'papr'", "'paper'"]),
         ("report --study quick", ["no results"]),
         ("report --scores absent.csv --out out", ["absent.csv"]),
@@ -96,8 +99,23 @@ def test_params_as_people_type_them():
         ("studies: {s: {pqn: {envs: [pong, Pong], seeds: [0]}}}", "twice"),
         ("studies: {s: {pqn: {envs: [pong], seeds: [0], settings: {seed: 1}}}}", "`seeds`"),
         (f"studies: {{s: {{pqn: {{envs: [pong], seeds: {list(range(2001))}}}}}}}", "20,010 runs"),
+        ("studies: &a {s: *a}", "line 1: the anchor &a refers to itself"),
+        ("a: &a {<<: *a}", "refers to itself"),
+        (
+            "a0: &a0 [x, x]\n"
+            + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(99)),
+            "expand to over 1,000,000",
+        ),
+        ("studies:\n  s: {note: 2026-02-30}", "line 2: 2026-02-30 is an impossible date"),
+        ("studies:\n<<<<<<< HEAD\n  s: {}\n=======\n>>>>>>> b", "line 2: .* git conflict marker"),
+        ("study: !!int x", "invalid literal"),
+        ("[" * 600 + "]" * 600, "nested too deeply"),
+        (
+            "executor: {kind: slurm, slurm: {minutes: 2, warning_seconds: 120}}\nstudies: {}",
+            "minutes 2 is no longer than slurm.warning_seconds 120",
+        ),
     ],
-    ids=range(7),
+    ids=lambda value: value[:20],
 )
 def test_bad_params(text, words):
     Path("params.yaml").write_text(text)
@@ -150,8 +168,45 @@ def test_identity_follows_what_decides_the_result():
     assert [a == b for a, b in zip(ids(laplacian={"lr": 1}), ids(), strict=True)] == [True, False]
 
 
-def test_workers_share_cores_and_gpus():
-    assert slots(Executor(), 40, [], cores=2) == [(1, None), (1, None)]
-    assert slots(Executor(), 1, [], cores=2) == [(2, None)]
-    shared = slots(Executor(runs_per_gpu=2), 40, ["4", "5"], cores=16)
-    assert shared == [(4, "4"), (4, "5"), (4, "4"), (4, "5")]
+def test_labels_stay_as_they_were_typed():
+    variants = "{1.1: {}, 1.10: {dim: 4}, 010: {}, true: {}, 2026-01-01: {}}"
+    experiments = f"{{e: {{maps: GridMaze-9, variants: {variants}}}}}"
+    grid = f"{{seeds: 0, experiments: {experiments}}}"
+    Path("params.yaml").write_text(f"studies: {{s: {{note: 2026-12-27, grid: {grid}}}}}")
+    name, study = read_params(Path("params.yaml")).find("s")
+    labels = [job.keys["variant"] for job in plan(name, study)]
+    assert (labels, study.note) == (["1.1", "1.10", "010", "true", "2026-01-01"], "2026-12-27")
+
+
+def test_two_maps_with_one_file_name_stay_two():
+    files = {"a/m.txt": "." * 12, "b/m.txt": "." * 13, "b/GridMaze-9.txt": "." * 14}
+    for name, text in files.items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).write_text(text)
+    maps = [*files, "GridMaze-9"]
+    grid = {"seeds": 0, "experiments": {"e": {"maps": maps, "variants": {"v": {}}}}}
+    pqn = {"envs": [f"grid:{name}" for name in maps], "methods": "PQN:S", "seeds": 0}
+    jobs = plan("s", Study.parse({"pqn": pqn, "grid": grid}))
+    names = ["a/m.txt", "b/m.txt", "GridMaze-9 (from a file)", "GridMaze-9"]
+    assert [job.keys.get("map") or job.keys["game"][5:] for job in jobs] == 2 * names
+    assert len({job.folder for job in jobs}) == 8
+
+
+def test_an_ale_id_says_which_rules_apply(caplog):
+    resolve_pqn({"env": "pong"})
+    assert not caplog.messages
+    assert resolve_pqn({"env": "ALE/Pong-v5"}).atari.sticky == 0
+    (line,) = caplog.messages
+    own = parse_overrides([line.split("'")[-2]])
+    assert resolve_pqn({"env": "ALE/Pong-v5"}, own).atari.sticky == 0.25
+    assert len(caplog.messages) == 1
+
+
+def test_allos_dual_rate_is_that_of_the_authors_code_under_our_half():
+    assert resolve_grid({"preset": "paper", "objective": "allo"}).dual_lr == 5e-5
+
+
+def test_a_config_that_is_a_list_is_named(capsys):
+    Path("run").mkdir()
+    Path("run/config.json").write_text("[1]")
+    assert "config.json is damaged" in refusal(capsys, "train", "grid", "--out", "run")

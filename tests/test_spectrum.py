@@ -7,7 +7,36 @@ from scipy import sparse
 from laprl import cosine_score, exact_spectrum
 from laprl.envs.grid import GridWorld
 from laprl.laplacian.forms import state_chain
-from laprl.laplacian.spectrum import DENSE_LIMIT
+from laprl.laplacian.spectrum import DENSE_LIMIT, stationary_distribution
+
+
+def corridor(right):
+    """A walk that steps right with these probabilities, else left, and stays at the ends."""
+    chain = np.diag(right[:-1], 1) + np.diag(1 - right[1:], -1)
+    return chain + np.diag(1 - chain.sum(1))
+
+
+@pytest.mark.parametrize(("n", "p"), [(20, 0.9), (20, 0.1), (250, 0.9), (DENSE_LIMIT + 100, 0.6)])
+def test_a_corridor_with_a_drift_and_tiny_masses_matches_its_closed_form(n, p):
+    spectrum = exact_spectrum(corridor(np.full(n, p)), 3)
+    waves = 1 - 2 * np.sqrt(p * (1 - p)) * np.cos(np.array([1, 2]) * np.pi / n)
+    np.testing.assert_allclose(spectrum.eigenvalues, [0, *waves], atol=1e-9)
+    np.testing.assert_allclose(spectrum.stationary[1:] / spectrum.stationary[:-1], p / (1 - p))
+    assert (spectrum.eigenvectors[:, 0] == 1).all()
+
+
+def test_two_wells_keep_their_shares_and_an_underflow_is_named():
+    rho = stationary_distribution(sparse.csr_array(corridor(np.repeat([0.1, 0.9], 80))))
+    np.testing.assert_allclose(rho, rho[::-1])
+    with pytest.raises(ValueError, match="stationary mass is below"):
+        exact_spectrum(corridor(np.full(400, 0.9)))
+
+
+def test_an_irreversible_sparse_chain_keeps_its_stationary_distribution():
+    world = GridWorld("\n".join(["." * 40] * 40))
+    chain = state_chain(world.dynamics(), np.random.default_rng(0).dirichlet(np.ones(4), 1600))
+    rho = stationary_distribution(chain)
+    np.testing.assert_allclose(rho @ chain, rho, rtol=1e-10)
 
 
 @pytest.mark.parametrize("n", [2, 7, DENSE_LIMIT + 1])

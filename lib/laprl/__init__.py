@@ -29,14 +29,19 @@ __all__ = [
 
 sys.meta_path.append(OldPaths())
 
+HOMES = {
+    **dict.fromkeys(["AGDO", "ALLO", "GDO", "GGDO"], "laplacian.objectives"),
+    "LaplacianLearner": "laplacian.learner",
+    "cosine_score": "laplacian.score",
+    "exact_spectrum": "laplacian.spectrum",
+    "temporal_pairs": "laplacian.pairs",
+}
+
 
 def __getattr__(name: str) -> object:
     """Import on first use, so that the command line starts without loading PyTorch."""
-    if name in __all__:
-        for module in ("spectrum", "score", "objectives", "pairs", "learner"):
-            names = vars(import_module(f"laprl.laplacian.{module}"))
-            if name in names:
-                return names[name]
+    if name in HOMES:
+        return getattr(import_module(f"laprl.{HOMES[name]}"), name)
     raise AttributeError(f"module 'laprl' has no attribute {name!r}")
 
 

@@ -1,20 +1,24 @@
 """The `laprl` command."""
 
+import logging
 import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from laprl.launch.runs import IncompleteError, launch, status
+from laprl.launch.runs import IncompleteError, launch
+from laprl.launch.study import run_study
 from laprl.pipeline import project
 from laprl.pipeline.params import Executor, Report, Study, read_params
-from laprl.pipeline.plan import plan, single
+from laprl.pipeline.plan import plan
+from laprl.pipeline.single import single
 from laprl.study import store
 from laprl.study.errors import UserError, choose
 from laprl.study.resolve import resolve_grid, resolve_pqn
-from laprl.study.schema import parse_overrides, read_yaml
+from laprl.study.schema import layer, parse_overrides
 from laprl.study.settings import GridSettings, PQNSettings
+from laprl.study.yaml import read_yaml
 
 app = typer.Typer(
     help="Laplacian representation learning for reinforcement learning.",
@@ -32,6 +36,9 @@ Seed = Annotated[Text, typer.Option(metavar="N")]
 Steps = Annotated[Text, typer.Option(metavar="N", help="Environment steps, such as 2e5.")]
 Defaults = Annotated[Text, typer.Option(help="Take defaults from this study in params.yaml.")]
 Sets = Annotated[list[str] | None, typer.Option("--set", help="dotted.key=value; may be repeated.")]
+KeepStale = Annotated[
+    bool, typer.Option("--keep-stale", help="Keep or resume runs although their code has changed.")
+]
 
 
 @train.command("pqn")
@@ -43,13 +50,19 @@ def train_pqn(
     out: Out = None,
     study: Defaults = None,
     sets: Sets = None,
+    preset: Annotated[Text, typer.Option(help="paper, small, control or maze.")] = None,
+    keep_stale: KeepStale = False,
 ) -> None:
     """PQN, with or without Laplacian features."""
-    given = _given({"env": env, "method": method}, {"seed": seed, "steps": steps}, sets)
-    settings = resolve_pqn(_study_defaults(study, "pqn"), *given)
-    summary, folder = _train(settings, out)
-    capped = f" ({summary['capped']} cut at the cap)" if summary["capped"] else ""
-    print(f"score {summary['score']:g} over {summary['episodes']} games{capped}; see {folder}")
+    words = {"env": env, "method": method, "preset": preset}
+    given = layer(
+        _study_defaults(study, "pqn"), *_given(words, {"seed": seed, "steps": steps}, sets)
+    )
+    summary, folder = _train(resolve_pqn(given), out, keep_stale, given)
+    notes = [f"{summary['distinct']} distinct"] if "distinct" in summary else []
+    notes += [f"{summary['capped']} cut at the cap"] if summary["capped"] else []
+    games = f"{summary['episodes']} games" + (f" ({', '.join(notes)})" if notes else "")
+    print(f"score {summary['score']:g} over {games}; see {folder}")
 
 
 @train.command("grid")
@@ -63,11 +76,14 @@ def train_grid(
     out: Out = None,
     study: Defaults = None,
     sets: Sets = None,
+    keep_stale: KeepStale = False,
 ) -> None:
     """Online Laplacian learning on a grid world, scored against exact eigenvectors."""
     words = {"map": map, "agent": agent, "objective": objective, "preset": preset}
-    given = _given(words, {"seed": seed, "steps": steps}, sets)
-    summary, folder = _train(resolve_grid(_study_defaults(study, "grid"), *given), out)
+    given = layer(
+        _study_defaults(study, "grid"), *_given(words, {"seed": seed, "steps": steps}, sets)
+    )
+    summary, folder = _train(resolve_grid(given), out, keep_stale, given)
     print(
         f"cosine {summary['cosine']:.4f} (raw network {summary['raw_cosine']:.4f}, "
         f"buffer {summary['buffer_cosine']:.4f}) after {summary['updates']:,} updates; see {folder}"
@@ -75,27 +91,23 @@ def train_grid(
 
 
 @app.command("study")
-def run_study(
+def train_study(
     name: str,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what is missing.")] = False,
+    keep_stale: KeepStale = False,
+    missing: Annotated[
+        bool, typer.Option("--missing", help="Train only what the tables have no row for.")
+    ] = False,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="Only runs whose label holds this, as in 'seed 0'."),
+    ] = None,
 ) -> None:
-    """Train every missing run of a study in params.yaml, and write its CSVs."""
+    """Train every missing run of a study in params.yaml, and enter it in the study's CSVs."""
     params = read_params(project.params_file())
+    flags = {"keep_stale": keep_stale, "missing": missing, "dry_run": dry_run}
     name, study = params.find(name)
-    jobs, folder = plan(name, study), project.results(name)
-    if dry_run:
-        print(status(name, jobs, params.executor))
-        return
-    from laprl.pipeline.tables import collect
-
-    try:
-        launch(jobs, params.executor, folder / "runs" / "slurm")
-    except IncompleteError as error:
-        print(f"laprl: {error}", file=sys.stderr)  # First, in case the disk is full.
-        collect(name, study, jobs, folder)
-        raise typer.Exit(error.status) from None
-    collect(name, study, jobs, folder)
-    print(f"study {name} is complete; see {folder}")
+    print(run_study(name, study, params.executor, only=only or (), **flags))
 
 
 @app.command("plan", hidden=True)
@@ -104,12 +116,15 @@ def write_plan(name: str) -> None:
     name, study = read_params(project.params_file()).find(name)
     runs = {job.label: job.id for job in plan(name, study)}
     project.results(name).mkdir(parents=True, exist_ok=True)
-    store.write_record(project.results(name) / "plan.json", {"note": study.note, "runs": runs})
+    record = {"note": study.note, "keep_stale": study.keep_stale, "runs": runs}
+    store.write_record(project.results(name) / "plan.json", record)
 
 
 @app.command()
 def report(
-    scores: Annotated[Path | None, typer.Option(help="A CSV of method,game,seed,score.")] = None,
+    scores: Annotated[
+        list[Path] | None, typer.Option(help="A CSV or JSON file; may be repeated.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(help="Where tables and figures go.")] = None,
     references: Annotated[Text, typer.Option(help="A CSV of game,random,human.")] = None,
     resamples: Annotated[int | None, typer.Option(help="Of the bootstrap.")] = None,
@@ -117,7 +132,7 @@ def report(
     part: Annotated[Text, typer.Option(help="Of a study: atari, grid or theory.")] = None,
 ) -> None:
     """Tables and figures, from a scores file or from a study."""
-    from laprl.launch.reports import NOTEBOOKS, report_scores, report_study
+    from laprl.launch.reports import NOTEBOOKS, check_marks, report_scores, report_study
 
     given = {"references": references, "resamples": resamples}
     given = {name: value for name, value in given.items() if value is not None}
@@ -130,6 +145,8 @@ def report(
         parts = [choose("part", part, NOTEBOOKS)] if part else [p for p in held if held[p]]
         options = Report.parse(found.report.model_dump() | given)
         report_study(project.results(name), out, options, parts)
+        if parts != ["theory"]:
+            check_marks(name, found)
     else:
         raise UserError("give either --scores FILE --out DIR, or --study NAME")
     print(f"tables and figures are in {out}")
@@ -142,7 +159,23 @@ def init(folder: Path) -> None:
     print(f"run `dvc repro` in {folder}")
 
 
+class Notices(logging.Handler):
+    """Each notice once, however many runs it is about."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (text := record.getMessage()) not in self._said:
+            self._said.add(text)
+            print(f"laprl: {text}", file=sys.stderr)
+
+
 def main() -> None:
+    logging.getLogger("laprl").handlers = [Notices()]
+    # jsonschema, which papermill loads, would spend seconds building this parser and never use it.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     try:
         app()
     except (UserError, OSError, IncompleteError) as error:
@@ -170,7 +203,9 @@ def _study_defaults(name: Text, kind: str) -> dict[str, Any]:
     return section.settings
 
 
-def _train(settings: PQNSettings | GridSettings, out: Path | None) -> tuple[dict[str, Any], Path]:
-    job = single(settings, out)
+def _train(
+    settings: PQNSettings | GridSettings, out: Path | None, keep_stale: bool, given: dict[str, Any]
+) -> tuple[dict[str, Any], Path]:
+    job = single(settings, out, keep_stale, given)
     launch([job], Executor(), job.folder)
     return store.read_record(job.folder / store.SUMMARY), job.folder

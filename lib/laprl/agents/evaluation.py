@@ -1,6 +1,8 @@
 """Whole, unclipped games."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
+from hashlib import sha1
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,14 +61,25 @@ def play(
 
 
 def evaluate(moments: Iterator[Moment]) -> dict[str, Any]:
-    """The mean score, each game's score, and how many games were cut at the cap."""
-    scores, capped = [], 0
-    for _, counted, step in moments:
+    """The mean score, each game's score, and how many games were distinct, and cut at the cap.
+
+    Two games are the same if all their actions, rewards and later observations are.
+    """
+    scores, capped, distinct = [], 0, set()
+    playing: defaultdict[int, Any] = defaultdict(sha1)
+    for actions, counted, step in moments:
         scores += step.score[counted & step.reset].tolist()
         capped += int((counted & step.capped).sum())
+        for index in np.flatnonzero(counted).tolist():
+            playing[index].update(actions[index].tobytes() + step.reward[index].tobytes())
+            if step.reset[index]:
+                distinct.add(playing.pop(index).digest())
+            else:
+                playing[index].update(step.observation[index].ravel("K"))
     return {
         "score": float(np.mean(scores)),
         "scores": scores,
         "episodes": len(scores),
+        "distinct": len(distinct),
         "capped": capped,
     }

@@ -8,7 +8,7 @@ import torch
 from laprl.agents.qlambda import epsilon_greedy_policy
 from laprl.agents.qnetwork import QNetwork
 from laprl.envs.grid import GridWorld
-from laprl.envs.gym import observation_reader
+from laprl.envs.spaces import observation_reader
 from laprl.laplacian.forms import pair_spectrum
 from laprl.laplacian.learner import LaplacianLearner
 from laprl.laplacian.score import cosine_score, subspace_score

@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 from laprl.envs.vector import Step, VectorEnv
 
 FRAME_SKIP = 4
-ROLLOVER = 1_000_000
-"""Where the score counters of these games wrap, which ALE reports as a huge negative reward."""
-ROLLING_GAMES = ("asterix", "video_pinball")
+SMALLEST_COUNTER = 10_000
+"""Score counters have four to seven decimal digits."""
 
 
 class Atari(VectorEnv):
     """Four stacked 84 × 84 grey frames, minimal actions and raw rewards.
 
-    With `life_loss`, a lost life is terminal but the game goes on.
+    With `life_loss`, a lost life is terminal but the game goes on. With `fire`, the step after
+    a lost life presses FIRE whatever the action, as many games wait for that.
     """
 
     shape = (84, 84, 4)
@@ -33,6 +33,7 @@ class Atari(VectorEnv):
         noop_max: int = 30,
         sticky: float = 0.0,
         life_loss: bool = True,
+        fire: bool = True,
     ) -> None:
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         self._ale = AtariVectorEnv(
@@ -49,16 +50,22 @@ class Atari(VectorEnv):
         )
         self.game, self.num_envs = game, num_envs
         self.num_actions = int(self._ale.single_action_space.n)  # type: ignore[attr-defined]
+        actions = self._ale.ale.get_action_set()
+        has_fire = fire and ale_py.Action.FIRE in actions
+        self._fire = actions.index(ale_py.Action.FIRE) if has_fire else None
 
     def reset(self, seeds: NDArray[np.int64]) -> NDArray[Any]:
         self._stacks: NDArray[np.uint8]
         self._stacks, info = self._ale.reset(seed=seeds)
         self._frame, self._score = info["episode_frame_number"], np.zeros(self.num_envs)
+        self._lives, self._lost = info["lives"], np.zeros(self.num_envs, bool)
         return self._stacks.transpose(0, 2, 3, 1)
 
     def send(self, actions: NDArray[np.int64]) -> None:
         if actions.min() < 0 or actions.max() >= self.num_actions:  # The emulator would hang.
             raise ValueError(f"{self.game} has the actions 0 to {self.num_actions - 1}")
+        if self._fire is not None:
+            actions = np.where(self._lost, self._fire, actions)
         self._ale.send(np.ascontiguousarray(actions, np.int64))
 
     def receive(self) -> Step:
@@ -68,6 +75,7 @@ class Atari(VectorEnv):
         reset = (info["episode_frame_number"] < self._frame) | truncated
         score = self._score + reward
         self._frame, self._score = info["episode_frame_number"], np.where(reset, 0, score)
+        self._lives, self._lost = info["lives"], (info["lives"] < self._lives) & ~reset
         timed_out = truncated & ~terminal
         last = info.get("final_obs", self._stacks)[timed_out]  # Its other rows are garbage.
         observation, last = self._stacks.transpose(0, 2, 3, 1), last.transpose(0, 2, 3, 1)
@@ -78,5 +86,12 @@ class Atari(VectorEnv):
 
 
 def unwrap_rewards(game: str, points: NDArray[Any]) -> NDArray[np.float64]:
+    """The true points, where ALE reports a counter that wraps as a loss of nearly its whole range.
+
+    No game takes away so much at once but Skiing, whose rewards are a clock and not a counter.
+    """
     reward = points.astype(np.float64)
-    return reward + ROLLOVER * (reward < -0.9 * ROLLOVER) if game in ROLLING_GAMES else reward
+    if game == "skiing" or reward.min() >= 0:
+        return reward
+    span = 10 ** np.ceil(np.log10(np.maximum(-reward, SMALLEST_COUNTER)))
+    return reward + span * (reward < -0.75 * span)

@@ -1,5 +1,7 @@
 """Grid-world maps: the four of Ahmed et al., and any other from a text file."""
 
+import logging
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,7 +11,10 @@ from numpy.typing import NDArray
 Floor = NDArray[np.bool_]
 MAX_FREE_CELLS = 10_000
 MAX_BYTES = 1_000_000
-WALLS, FLOORS = "Xx#", " ."
+WALLS, FLOORS = "Xx#", " .SsGg"
+SIZE_LINE = re.compile(r"\s*(\d+)\s*[,;x×\s]\s*(\d+)\s*")
+LISTED = 8
+log = logging.getLogger(__name__)
 
 
 def _room_1(floor: Floor) -> None:
@@ -48,7 +53,7 @@ def read_map(source: str | Path) -> str:
         try:
             if Path(source).stat().st_size > MAX_BYTES:
                 raise ValueError(f"the file is over the limit of {MAX_BYTES:,} bytes")
-            floor = parse_map(Path(source).read_text("utf-8-sig"))
+            floor = parse_map(Path(source).read_text("utf-8-sig"), f"map {source}")
         except UnicodeDecodeError:
             raise ValueError(f"map {source}: the file is not UTF-8 text") from None
         except ValueError as error:
@@ -56,10 +61,12 @@ def read_map(source: str | Path) -> str:
     return "\n".join("".join(row) for row in np.where(floor, ".", "X"))
 
 
-def parse_map(text: str) -> Floor:
-    """True where there is floor. Messages count the rows of the text from 1."""
+def parse_map(text: str, name: str = "map") -> Floor:
+    """True on the largest region of floor. Errors count the rows of the text from 1."""
     lines = text.removeprefix("\ufeff").splitlines()
     filled = [number for number, line in enumerate(lines) if line.strip()]
+    if size := filled and SIZE_LINE.fullmatch(lines[filled[0]]):
+        del filled[0]
     if not filled:
         raise ValueError("it is empty")
     first, rows = filled[0] + 1, lines[filled[0] : filled[-1] + 1]
@@ -79,22 +86,42 @@ def parse_map(text: str) -> Floor:
                 f"and row {first} has {len(rows[0])}"
             )
     floor = np.array([[character in FLOORS for character in row] for row in rows])
+    if size and sorted(map(int, size.groups())) != sorted(floor.shape):
+        found = f"{len(rows)} rows of {len(rows[0])}"
+        raise ValueError(f"its first line says {size[1]} × {size[2]}, but it has {found}")
     if not floor.any():
         raise ValueError("it is empty: there is no free cell")
     if floor.sum() > MAX_FREE_CELLS:
         raise ValueError(f"{floor.sum():,} free cells are over the limit of {MAX_FREE_CELLS:,}")
-    _check_connected(floor, first)
+    floor = _largest_region(floor, first, name)
+    marks = np.array([list(row.upper()) for row in rows])
+    if np.isin(marks, ["S", "G"]).any():
+        goals = np.argwhere(floor & (marks == "G")).tolist()
+        log.warning(
+            f"{name}: S and G are read as floor. Episodes start anywhere, and the setting `goal` "
+            f"places the goal, by default at random{f'; G is {goals[0]}' if goals else ''}"
+        )
     return floor
 
 
-def _check_connected(floor: Floor, first_row: int) -> None:
+def _largest_region(floor: Floor, first_row: int, name: str) -> Floor:
     from scipy.ndimage import label  # Slow to import, and built-in maps do not need it.
 
     regions, count = label(floor)
-    if count > 1:
-        largest = np.bincount(regions[floor]).argmax()
-        row, column = np.argwhere(floor & (regions != largest))[0]
+    if count == 1:
+        return floor
+    sizes = np.bincount(regions[floor])
+    largest, *rivals = np.flatnonzero(sizes == sizes.max())
+    if rivals:
+        row, column = np.argwhere(regions == rivals[0])[0]
         raise ValueError(
-            f"it is disconnected: the cell in row {row + first_row}, column {column + 1} "
-            "cannot be reached from the rest"
+            f"it is disconnected: the cell in row {row + first_row}, column {column + 1} is in "
+            "a second region as large as the first; wall one of them up"
         )
+    left = np.argwhere(floor & (regions != largest)).tolist()
+    more = f" and {len(left) - LISTED} more" if len(left) > LISTED else ""
+    log.warning(
+        f"{name}: only the largest region is used, of {sizes.max()} cells. Left out, as [row, "
+        f"column] from 0: {', '.join(map(str, left[:LISTED]))}{more}"
+    )
+    return regions == largest

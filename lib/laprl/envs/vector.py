@@ -31,8 +31,8 @@ class Step(NamedTuple):
 class VectorEnv:
     """Environments that reset themselves in the step that ends a game.
 
-    An observation is a uint8 image (height, width, channels) or a float32 vector. `send` and
-    `receive` are separate so that the caller can work while the emulator does.
+    An observation is a float32 vector, or an image (height, width, channels) from 0 to 255.
+    `send` and `receive` are separate so that the caller can work while the emulator does.
     """
 
     num_envs: int

@@ -7,8 +7,9 @@ import numpy as np
 import scipy.linalg
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import LinearOperator, eigsh, splu, spsolve
+from scipy.sparse.linalg import LinearOperator, eigsh, splu
+
+from laprl.laplacian.stationary import stationary_distribution
 
 Floats = NDArray[np.float64]
 TIE = 1e-8
@@ -50,24 +51,10 @@ def exact_spectrum(transitions: Any, dim: int | None = None, *, restart: float =
     return _sparse_spectrum(flow, rho, restart, dim)
 
 
-def stationary_distribution(chain: sparse.csr_array, restart: float = 0.0) -> Floats:
-    """ρ with ρᵀ = ρᵀ((1 − restart)·P + restart·uniform)."""
-    nodes = chain.shape[0]
-    if not 0 <= restart < 1:
-        raise ValueError(f"restart must be in [0, 1), got {restart}")
-    system = (sparse.eye_array(nodes) - (1 - restart) * chain.T).tocsc()
-    if restart:
-        rho = spsolve(system, np.ones(nodes))
-    elif connected_components(chain > 0, connection="strong")[0] > 1:
-        raise ValueError("some node cannot reach another: give restart a small positive value")
-    else:  # Fix ρ(0) = 1 and solve for the rest.
-        rho = np.append(1.0, spsolve(system[1:, 1:], -system[1:, [0]].toarray().ravel()))
-    return rho / rho.sum()
-
-
 def dirichlet_matrix(flow: Floats) -> Floats:
     """The matrix A with fᵀAf = ½ Σ flow(x, y)·(f(x) − f(y))²."""
     symmetric = (flow + flow.T) / 2
+    np.fill_diagonal(symmetric, 0)
     return np.diag(symmetric.sum(1)) - symmetric
 
 
@@ -82,6 +69,8 @@ def _smallest(values: Floats, vectors: Floats, measure: Floats, dim: int) -> Spe
     count = int(np.sum(values <= values[dim - 1] + TIE))
     eigenvectors = vectors[:, :count] / np.sqrt(measure)[:, None]
     eigenvectors[:, 0] *= np.copysign(1, eigenvectors[:, 0] @ measure)
+    if abs(eigenvectors[:, 0] @ measure - 1) < 1e-12:  # Round-off swamps it where ρ is tiny.
+        eigenvectors[:, 0] = 1
     return Spectrum(np.maximum(values[:count], 0), eigenvectors, measure)
 
 

@@ -1,17 +1,19 @@
 """The launcher's side of one run: claim its folder, run its notebook, record how it ended."""
 
+import json
 import os
 import time
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from filelock import FileLock, Timeout
-
-from laprl.launch.kernel import STOP_VARIABLE
+from laprl.launch.kernel import CODE_VARIABLE, STOP_VARIABLE
 from laprl.launch.notebooks import NotebookError, run_notebook, thread_variables
-from laprl.pipeline.plan import Job
+from laprl.pipeline.identity import CodeChangedError, changed_files
+from laprl.pipeline.jobs import Job, code_for
 from laprl.study import provenance, store
+from laprl.study.devices import allowed_threads
 from laprl.study.errors import UserError
+from laprl.study.locks import BusyError, lock
 
 
 class Outcome(NamedTuple):
@@ -20,17 +22,20 @@ class Outcome(NamedTuple):
 
 
 def execute(job: Job, threads: int, gpu: str | None = None) -> Outcome:
-    """Train or resume the run, unless it is finished or another launcher has it.
-
-    The claim is a lock of the operating system's, so it ends with its holder.
-    """
+    """Train or resume the run, unless it is finished or another launcher has it."""
     try:
+        if not job.done and (files := changed_files(job.code, code_for(job.notebook, job.trained))):
+            raise CodeChangedError(files)
         job.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(job.folder / store.CLAIM, timeout=0):
+        with lock(job.folder / store.CLAIM, wait=0):
+            if (job.folder / store.CONFIG).exists():
+                held = store.read_record(job.folder / store.CONFIG).get("id") or ""
+                if held not in (job.id, job.takes_over):
+                    return Outcome("failed", f"{job.folder} holds a run of other settings or code")
             if not job.done:
-                _train(job, job.settings.threads or threads, gpu)
+                _train(job, job.settings.threads or allowed_threads(threads), gpu)
         return Outcome("done")
-    except Timeout:
+    except BusyError:
         return Outcome("busy")
     except NotebookError as error:
         if error.name == "StoppedError":
@@ -50,16 +55,11 @@ def request_stop(job: Job) -> None:
 
 def _train(job: Job, threads: int, gpu: str | None) -> None:
     folder, started = job.folder, time.monotonic()
-    if (folder / store.CONFIG).exists() and store.read_record(folder / store.CONFIG)[
-        "id"
-    ] != job.id:
-        raise UserError(f"{folder} holds a run of other settings or code")
     for name in (store.STOP, store.FAILURE, store.PENDING):
         (folder / name).unlink(missing_ok=True)
     settings = job.settings.model_dump(mode="json")
-    store.write_record(
-        folder / store.CONFIG, {"kind": job.kind, "id": job.id, "settings": settings}
-    )
+    config = {"kind": job.kind, "id": job.id, "settings": settings, "code": job.filed or job.code}
+    store.write_record(folder / store.CONFIG, config)
 
     parameters = {
         "settings": settings,
@@ -71,6 +71,7 @@ def _train(job: Job, threads: int, gpu: str | None) -> None:
     if job.parent:
         parameters["run"] = str(job.parent.folder)
     environment = {**thread_variables(threads), STOP_VARIABLE: str(folder / store.STOP)}
+    environment[CODE_VARIABLE] = json.dumps(job.code)
     if gpu is not None:
         environment["CUDA_VISIBLE_DEVICES"] = gpu
     run_notebook(job.notebook, folder / store.NOTEBOOK, parameters, environment)

@@ -1,6 +1,7 @@
 """Run a notebook with papermill, in a kernel of this very Python."""
 
 import logging
+import os
 import sys
 import tempfile
 from collections.abc import Mapping
@@ -12,6 +13,10 @@ from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
+from laprl.study.errors import one_line
+
+LONGEST_TMPDIR = 70
+"""A socket's path has about 100 characters at most."""
 # Without these, glibc returns each large temporary to the system and faults it in again.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
@@ -20,7 +25,8 @@ class NotebookError(Exception):
     """A cell raised an exception called `name`, or the kernel died."""
 
     def __init__(self, name: str, message: str) -> None:
-        super().__init__(" ".join(f"{name}: {message}".removeprefix("UserError: ").split()))
+        ours = name in ("UserError", "CodeChangedError")
+        super().__init__(one_line(message if ours else f"{name}: {message}"))
         self.name = name
 
 
@@ -28,7 +34,7 @@ def run_notebook(
     source: Path, executed: Path, job: Mapping[str, Any], environment: Mapping[str, str]
 ) -> None:
     """Execute `source` with the one parameter `job`, and save it as `executed`."""
-    command = [sys.executable, "-m", "laprl.launch.kernel", "-f", "{connection_file}"]
+    command = [sys.executable, "-P", "-m", "laprl.launch.kernel", "-f", "{connection_file}"]
     variables = {
         **ALLOCATOR,
         **environment,
@@ -47,7 +53,8 @@ def run_notebook(
             return spec
 
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
-    with tempfile.TemporaryDirectory(prefix="laprl-") as sockets:
+    parent = None if len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TMPDIR else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="laprl-", dir=parent) as sockets:
 
         class Manager(AsyncKernelManager):
             """Parallel kernels race for TCP ports, so each has socket files of its own."""
@@ -62,8 +69,8 @@ def run_notebook(
 
         try:
             papermill.execute_notebook(
-                source,
-                executed,
+                _literal(source),
+                _literal(executed),
                 {"job": dict(job)},
                 kernel_name="python3",
                 kernel_manager_class=Manager,
@@ -82,9 +89,19 @@ def run_notebook(
 
 
 def thread_variables(threads: int) -> dict[str, str]:
-    """PyTorch gets `threads`. NumPy gets one, or its pool would spin against PyTorch's."""
+    """PyTorch gets `threads`. NumPy gets one, or its pool would spin against PyTorch's.
+
+    A thread that spins while it waits starves the one it waits for, as soon as any other process
+    wants a core.
+    """
     return {
         "OMP_NUM_THREADS": str(threads),
         "MKL_NUM_THREADS": str(threads),
         "OPENBLAS_NUM_THREADS": "1",
+        "OMP_WAIT_POLICY": os.environ.get("OMP_WAIT_POLICY", "PASSIVE"),
     }
+
+
+def _literal(path: Path) -> str:
+    """papermill takes a path for a template."""
+    return str(path.absolute()).replace("{", "{{").replace("}", "}}")

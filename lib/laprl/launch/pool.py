@@ -1,9 +1,9 @@
 """Fan runs out over this machine's cores and GPUs."""
 
-import os
-import shutil
+import logging
 import time
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from threading import Event
@@ -12,9 +12,13 @@ from typing import NamedTuple
 from laprl.launch.execute import Outcome, execute, request_stop
 from laprl.launch.progress import Display
 from laprl.pipeline.cost import core_seconds
+from laprl.pipeline.jobs import Job
 from laprl.pipeline.params import Executor
-from laprl.pipeline.plan import Job
-from laprl.study.provenance import cores
+from laprl.study.devices import NO_GPU_HINT, cores, unusable_gpu, visible_gpus
+from laprl.study.errors import UserError
+
+Chain = list[Job]
+log = logging.getLogger(__name__)
 
 
 class Slot(NamedTuple):
@@ -31,31 +35,65 @@ def slots(executor: Executor, chains: int, gpus: list[str], cores: int) -> list[
     ]
 
 
-def visible_gpus() -> list[str]:
-    if not shutil.which("nvidia-smi"):  # Saves importing PyTorch.
-        return []
-    import torch
+def lanes(executor: Executor, devices: list[str], gpus: list[str], cores: int) -> list[Slot]:
+    """Slots on the GPUs for the runs that can use them, and beside those, slots for the rest."""
+    for device in set(devices) - {"auto", "cpu"}:
+        if int(device.partition(":")[2] or 0) >= len(gpus):
+            cause = unusable_gpu() or f"PyTorch finds {len(gpus)} GPUs"
+            raise UserError(f"device {device} is not available: {cause}; use auto or cpu")
+    wanting = [device for device in devices if gpus and device != "cpu"]
+    used = [gpu for gpu in gpus if any(fits(device, gpu, gpus) for device in set(wanting))]
+    shared = slots(executor, len(wanting), used, cores) if wanting else []
+    covered = {slot.gpu for slot in shared}
+    named = {gpus[int(device[5:])] for device in wanting if ":" in device}
+    shared += [shared[0]._replace(gpu=gpu) for gpu in sorted(named - covered)]
+    if len(wanting) == len(devices):
+        return shared
+    left = max((executor.workers or cores) - len(shared), 1)
+    beside = executor.model_copy(update={"workers": left})
+    return shared + slots(beside, len(devices) - len(wanting), [], left if shared else cores)
 
-    count, named = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
-    return named.split(",")[:count] if named else [str(index) for index in range(count)]
+
+def fits(device: str, gpu: str | None, gpus: list[str]) -> bool:
+    """Whether a run that asks for `device` may take a slot on `gpu`."""
+    if device == "cpu" or not gpus:
+        return gpu is None
+    return gpu == gpus[int(device[5:])] if ":" in device else gpu is not None
+
+
+def local_slots(chains: list[Chain], executor: Executor) -> tuple[list[Slot], list[str]]:
+    """This machine's slots for the chains, and its GPUs."""
+    devices = [chain[0].device for chain in chains]
+    gpus = visible_gpus() if set(devices) != {"cpu"} else []
+    free = lanes(executor, devices, gpus, cores())
+    if "auto" in devices and (problem := unusable_gpu()):
+        log.warning(f"{problem}, so this trains ON THE CPU; {NO_GPU_HINT}")
+    return free, gpus
 
 
 def run_locally(
-    chains: list[list[Job]], executor: Executor, display: Display, stop: Event
+    chains: list[Chain],
+    free: list[Slot],
+    gpus: list[str],
+    display: Display,
+    stop: Event,
+    tick: Callable[[], None],
 ) -> dict[Path, str]:
     """Run the chains, longest first. The result gives the cause of each failure, by folder."""
     queue = deque(sorted(chains, key=lambda chain: -sum(map(core_seconds, chain))))
-    # A run that names its device is not moved.
-    named = any(getattr(chain[0].settings, "device", "auto") != "auto" for chain in chains)
-    free = slots(executor, len(chains), [] if named else visible_gpus(), cores())
-    running: dict[Future[Outcome], tuple[list[Job], Slot]] = {}
+    running: dict[Future[Outcome], tuple[Chain, Slot]] = {}
     failures: dict[Path, str] = {}
     announced: set[Path] = set()
     with ThreadPoolExecutor(len(free)) as threads:
         while running or (queue and not stop.is_set()):
-            while queue and free and not stop.is_set():
-                chain, slot = queue.popleft(), free.pop()
-                running[threads.submit(execute, chain[0], *slot)] = chain, slot
+            for slot in [] if stop.is_set() else list(free):
+                suitable = (i for i, c in enumerate(queue) if fits(c[0].device, slot.gpu, gpus))
+                if (place := next(suitable, None)) is not None:
+                    chain = queue[place]
+                    del queue[place]
+                    free.remove(slot)
+                    gpu = None if ":" in chain[0].device else slot.gpu  # cuda:1 counts them all.
+                    running[threads.submit(execute, chain[0], slot.threads, gpu)] = chain, slot
             for future in wait(running, 0.2, FIRST_COMPLETED).done:
                 (job, *rest), slot = running.pop(future)
                 free.append(slot)
@@ -73,8 +111,8 @@ def run_locally(
                     failures[job.folder] = cause
                     for ended in (job, *rest):
                         display.ended(ended, "failed" if ended is job else "skipped")
-            active = [chain[0] for chain, _ in running.values()]
-            display.refresh(active)
+            display.refresh([chain[0] for chain, _ in running.values()])
+            tick()
             if stop.is_set():
                 time.sleep(0.1)  # An attempt on another launcher's run has ended by now.
                 for future, (chain, _) in running.items():

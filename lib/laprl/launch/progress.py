@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from laprl.pipeline.cost import core_seconds, duration
-from laprl.pipeline.plan import Job
+from laprl.pipeline.jobs import Job
 from laprl.study import store
 
 LOG_SECONDS = 60

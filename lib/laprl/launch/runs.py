@@ -1,13 +1,17 @@
 """Run what a study lacks, and say how it went."""
 
 from collections import Counter
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from laprl.pipeline import cost
+from laprl.pipeline.identity import CodeChangedError
+from laprl.pipeline.jobs import Job
 from laprl.pipeline.params import Executor
-from laprl.pipeline.plan import Job, chains
+from laprl.pipeline.plan import chains
 from laprl.study import store
-from laprl.study.provenance import cores
+from laprl.study.devices import cores
+from laprl.study.locks import require_locks
 
 LISTED = 10
 
@@ -20,38 +24,51 @@ class IncompleteError(Exception):
         self.status = status
 
 
-def launch(jobs: list[Job], executor: Executor, logs: Path) -> None:
-    """Finish the jobs. One failure does not stop the others; all are raised together."""
+def launch(
+    jobs: list[Job],
+    executor: Executor,
+    logs: Path,
+    begin: Callable[[], None] = lambda: None,
+    tick: Callable[[], None] = lambda: None,
+) -> None:
+    """Finish the jobs. One failure does not stop the others; all are raised together.
+
+    `begin` is called once nothing stands in the way, and `tick` while the jobs run.
+    """
     if not (work := chains(jobs)):
         return
+    from laprl.launch import pool
     from laprl.launch.interrupts import interruptions
     from laprl.launch.progress import Display
 
+    free, gpus = pool.local_slots(work, executor) if executor.kind == "local" else ([], [])
+    require_locks(logs if executor.kind == "slurm" else work[0][0].folder)
+    begin()
     todo = [job for chain in work for job in chain]
     with interruptions() as stop, Display(todo) as display:
         if executor.kind == "slurm":
             from laprl.launch.slurm import run_on_slurm
 
-            failures = run_on_slurm(work, executor.slurm, logs, display, stop)
+            failures = run_on_slurm(work, executor.slurm, logs, display, stop, tick)
         else:
-            from laprl.launch.pool import run_locally
-
-            failures = run_locally(work, executor, display, stop)
+            failures = pool.run_locally(work, free, gpus, display, stop, tick)
+    edits = Counter(cause for cause in failures.values() if CodeChangedError.ADVICE in cause)
     lines = [
         f"{job.label} failed: {failures[job.folder]} ({job.folder / store.NOTEBOOK})"
         for job in todo
-        if job.folder in failures
+        if job.folder in failures and failures[job.folder] not in edits
     ]
+    lines += [f"{count} of {len(todo)} runs did not start: {why}" for why, count in edits.items()]
     if stop.is_set() and not all(job.done for job in todo):
         raise IncompleteError("\n".join([*lines, "interrupted; the same command resumes"]), 130)
     if lines:
         raise IncompleteError("\n".join(lines), 1)
 
 
-def status(name: str, jobs: list[Job], executor: Executor) -> str:
-    """Runs done and missing, and what the missing ones would cost."""
+def status(name: str, jobs: list[Job], executor: Executor, held: Collection[str] = ()) -> str:
+    """Runs done and missing, and what the missing ones would cost. Those `held` count as done."""
     distinct = list({job.folder: job for job in jobs}.values())
-    missing = [job for job in distinct if not job.done]
+    missing = [job for job in distinct if not job.done and job.label not in held]
     planned, lacking = (Counter(job.kind for job in group) for group in (distinct, missing))
     lines = [f"study {name}"]
     lines += [

@@ -10,19 +10,21 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 from threading import Event, Thread
 from typing import Any
 
 import submitit
-from filelock import FileLock
 
 from laprl.launch.execute import execute, request_stop
 from laprl.launch.progress import Display
+from laprl.pipeline.jobs import Job
 from laprl.pipeline.params import Slurm
-from laprl.pipeline.plan import Job
 from laprl.study import store
-from laprl.study.errors import UserError
+from laprl.study.devices import NO_GPU_HINT, unusable_gpu
+from laprl.study.errors import UserError, one_line
+from laprl.study.locks import lock
 
 POLL_SECONDS = 5
 MAX_REQUEUES = 10_000
@@ -34,8 +36,8 @@ FILE_DELAY_POLLS = 6
 class Task:
     """What one Slurm job runs: a chain of runs, which a requeued job resumes."""
 
-    def __init__(self, chain: list[Job], threads: int) -> None:
-        self.chain, self.threads = chain, threads
+    def __init__(self, chain: list[Job], threads: int, gpu: bool = False) -> None:
+        self.chain, self.threads, self.gpu = chain, threads, gpu
 
     def __call__(self) -> None:
         # Slurm's warning is handled on the main thread, which must be free to wait for this one.
@@ -53,9 +55,13 @@ class Task:
                 if not job.done:
                     request_stop(job)
             time.sleep(0.2)
-        return submitit.helpers.DelayedSubmission(Task(self.chain, self.threads))
+        return submitit.helpers.DelayedSubmission(Task(self.chain, self.threads, self.gpu))
 
     def _work(self) -> None:
+        if self.gpu and (problem := unusable_gpu()):  # Nobody would see a warning here.
+            job = next((job for job in self.chain if not job.done), self.chain[-1])
+            store.write_record(job.folder / store.FAILURE, {"cause": f"{problem}; {NO_GPU_HINT}"})
+            return
         for job in self.chain:
             state = "busy"
             while state == "busy" and not self._stop.wait(0.2):
@@ -65,22 +71,30 @@ class Task:
 
 
 def run_on_slurm(
-    chains: list[list[Job]], slurm: Slurm, logs: Path, display: Display, stop: Event
+    chains: list[list[Job]],
+    slurm: Slurm,
+    logs: Path,
+    display: Display,
+    stop: Event,
+    tick: Callable[[], None],
 ) -> dict[Path, str]:
     """Submit the chains that are not queued yet, and wait. The result is as `run_locally`'s."""
     if not shutil.which("sbatch"):
         raise UserError("executor.kind is slurm, but there is no sbatch on this machine")
     logs.mkdir(parents=True, exist_ok=True)
-    with FileLock(logs / store.CLAIM):
+    with lock(logs / store.CLAIM):
         queued = _queued()
         if queued is None:
             raise UserError("squeue fails, so it is not known which runs are queued; try again")
         ids = {chain[-1].folder: _job_id(chain) for chain in chains}
         new = [c for c in chains if ids[c[-1].folder] not in queued and not c[-1].done]
         display.say(f"submitting {len(new)} jobs; {len(chains) - len(new)} are queued already")
-        for start in range(0, len(new), slurm.array_size):
-            if not stop.is_set():
-                ids |= _submit(new[start : start + slurm.array_size], slurm, logs)
+        asked = [requirements(chain[0], slurm) for chain in new]
+        for needs in dict.fromkeys(asked):
+            alike = [chain for chain, own in zip(new, asked, strict=True) if own == needs]
+            for start in range(0, len(alike), slurm.array_size):
+                if not stop.is_set():
+                    ids |= _submit(alike[start : start + slurm.array_size], slurm, logs)
 
     failures: dict[Path, str] = {}
     waiting = {chain[-1].folder: list(chain) for chain in chains}
@@ -103,24 +117,34 @@ def run_on_slurm(
             if not chain:
                 del waiting[key]
         display.refresh([chain[0] for chain in waiting.values()])
+        tick()
     if waiting:
         display.say("the jobs stay in Slurm's queue; `scancel --name laprl` would end them")
     return failures
 
 
+def requirements(job: Job, slurm: Slurm) -> tuple[str | None, int, int]:
+    """The partition, GPUs and cores to ask for. A grid run takes no GPU, and few cores."""
+    if job.device != "cpu":
+        return slurm.partition, slurm.gpus, slurm.cpus
+    cpus = job.settings.threads or slurm.cpus if job.kind == "grid" else slurm.cpus
+    return slurm.cpu_partition or slurm.partition, 0, cpus
+
+
 def _submit(chains: list[list[Job]], slurm: Slurm, logs: Path) -> dict[Path, str]:
     executor = submitit.SlurmExecutor(logs, MAX_REQUEUES, python=shlex.quote(sys.executable))
+    partition, gpus, cpus = requirements(chains[0][0], slurm)
     options: dict[str, Any] = {
-        "partition": slurm.partition,
+        "partition": partition,
         "account": slurm.account,
-        "gres": slurm.gpus and f"gpu:{slurm.gpus}",
+        "gres": gpus and f"gpu:{gpus}",
         "mem": slurm.memory_gb and f"{round(slurm.memory_gb * 1024)}M",
         "setup": slurm.setup,
     }
     executor.update_parameters(
         job_name="laprl",
         time=slurm.minutes,
-        cpus_per_task=slurm.cpus,
+        cpus_per_task=cpus,
         signal_delay_s=slurm.warning_seconds,
         array_parallelism=len(chains),
         additional_parameters={"requeue": True},
@@ -130,9 +154,9 @@ def _submit(chains: list[list[Job]], slurm: Slurm, logs: Path) -> dict[Path, str
         job.folder.mkdir(parents=True, exist_ok=True)
         (job.folder / store.FAILURE).unlink(missing_ok=True)
     try:
-        submitted = executor.submit_array([Task(chain, slurm.cpus) for chain in chains])
+        submitted = executor.submit_array([Task(chain, cpus, gpus > 0) for chain in chains])
     except submitit.core.utils.FailedJobError as error:
-        raise UserError(f"Slurm refused the jobs: {' '.join(str(error).split())}") from None
+        raise UserError(f"Slurm refused the jobs: {one_line(error)}") from None
     for chain, task in zip(chains, submitted, strict=True):
         store.write_record(chain[-1].folder / store.SLURM, {"job": task.job_id})
     return {chain[-1].folder: task.job_id for chain, task in zip(chains, submitted, strict=True)}

@@ -6,9 +6,9 @@ The rates are those of one core of the machine in docs/performance.md.
 from statistics import median
 
 from laprl.agents.methods import METHODS
-from laprl.pipeline.plan import Job
+from laprl.envs.names import family
+from laprl.pipeline.jobs import Job
 from laprl.study import store
-from laprl.study.resolve import family
 from laprl.study.settings import GridSettings, PQNSettings, ShapleySettings
 
 START_SECONDS = 6.0
@@ -32,7 +32,7 @@ def core_seconds(job: Job) -> float:
         return (
             START_SECONDS + encoder + settings.steps * (1.5e-3 if settings.agent == "dqn" else 5e-5)
         )
-    run = (job.parent or job).settings
+    run = job.trained
     assert isinstance(run, PQNSettings)
     emulate, encode, train = STEP_SECONDS[family(run.env)]
     method = METHODS[run.method]

@@ -1,13 +1,14 @@
 """params.yaml: the studies, and where they run."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from laprl.agents.methods import METHODS
 from laprl.study.errors import UserError, choose
-from laprl.study.schema import Count, Positive, Schema, Seed, Whole, read_yaml
+from laprl.study.schema import Count, Positive, Schema, Seed, Whole
+from laprl.study.yaml import read_yaml
 
 MAX_BYTES = 1_000_000
 
@@ -64,6 +65,8 @@ class Report(Section):
 class Study(Section):
     note: Annotated[str, BeforeValidator(lambda text: text or "")] = ""
     """Printed under every figure."""
+    keep_stale: bool = False
+    """Finished runs stay, and unfinished ones go on, although the code has changed."""
     pqn: PQNStudy | None = None
     grid: GridStudy | None = None
     report: Report = Report()
@@ -71,6 +74,8 @@ class Study(Section):
 
 class Slurm(Section):
     partition: str | None = None
+    cpu_partition: str | None = None
+    """For runs that take no GPU, if not `partition`."""
     account: str | None = None
     gpus: Whole = 1
     cpus: Count = 8
@@ -88,6 +93,16 @@ class Executor(Section):
     """None is one a core, or `runs_per_gpu` a GPU."""
     runs_per_gpu: Count = 1
     slurm: Slurm = Slurm()
+
+    @model_validator(mode="after")
+    def _time_to_train(self) -> Self:
+        minutes, lead = self.slurm.minutes, self.slurm.warning_seconds
+        if self.kind == "slurm" and 60 * minutes <= lead:
+            raise UserError(
+                f"slurm.minutes {minutes} is no longer than slurm.warning_seconds {lead}, so "
+                "every job would be told to stop as it starts"
+            )
+        return self
 
 
 class Params(Section):

@@ -1,7 +1,9 @@
 """Where the notebooks and params.yaml are: in the working folder, or else in the package."""
 
-import re
+import io
 from pathlib import Path
+
+from ruamel.yaml import YAML
 
 from laprl.study.errors import UserError
 
@@ -38,9 +40,7 @@ def init(folder: Path) -> None:
     source = template()
     copied = [source / "params.yaml", *sorted((source / "notebooks").glob("*.ipynb"))]
     files = {folder / path.relative_to(source): path.read_bytes() for path in copied}
-    # A working copy has no committed studies to redraw, and its library is the installed one.
-    stages, _ = (source / "dvc.yaml").read_bytes().split(b"\n  # The committed studies")
-    files[folder / "dvc.yaml"] = re.sub(rb"(?m)^ *- lib/.*\n", b"", stages)
+    files[folder / "dvc.yaml"] = _own_stages(source / "dvc.yaml")
     files |= {folder / name: text.encode() for name, text in DVC_FILES.items()}
     for path, content in files.items():
         differs = path.is_dir() or (path.is_file() and path.read_bytes() != content)
@@ -52,6 +52,19 @@ def init(folder: Path) -> None:
         if not path.exists():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
+
+
+def _own_stages(path: Path) -> bytes:
+    """A working copy has no committed studies to redraw, and its library is the installed one."""
+    yaml, text = YAML(typ="safe", pure=True), io.BytesIO()
+    stages = yaml.load(path)["stages"]
+    del stages["redraw"]
+    for stage in stages.values():
+        if "deps" in stage:
+            stage["deps"] = [name for name in stage["deps"] if not name.startswith("lib/")]
+    yaml.default_flow_style, yaml.representer.sort_base_mapping_type_on_output = False, False
+    yaml.dump({"stages": stages}, text)
+    return text.getvalue()
 
 
 def _find(relative: Path) -> Path:

@@ -1,86 +1,167 @@
-"""From the run store to a study's tidy CSVs. Only finished runs appear in them."""
+"""A study's tidy tables. They change run by run, and a row goes only when another replaces it."""
 
+from collections import defaultdict
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
+from laprl.pipeline.identity import Code, code_of, digest
+from laprl.pipeline.jobs import Job, code_for, identify
 from laprl.pipeline.params import Study
-from laprl.pipeline.plan import Job
+from laprl.pipeline.rows import COLUMNS, TABLES, Key, Row, key_of, read_table, rows_of, table_text
 from laprl.study import store
+from laprl.study.errors import UserError
+from laprl.study.locks import lock
 from laprl.study.settings import GridSettings
+from laprl.study.stored import same_settings
 
-PQN_KEYS = ["method", "game", "seed"]
-GRID_KEYS = ["experiment", "variant", "map", "seed"]
-ORIGIN = ["train_seconds", "peak_memory_mb", "threads", "commit", "device", "hardware", "id"]
-PROBES = ["fresh_rank", "fresh_roughness", "untrained_rank", "untrained_roughness"]
-BRANCH = ["graph_term", "orthogonality_error", "effective_rank"]
-GRID_SCORES = ["cosine", "raw_cosine", "buffer_cosine", "subspace", "eigenvalue_error"]
-GRID_SCORES += ["reward", "drift", "total_drift", "rho_min", "grad_norm"]
-PQN_CURVES = ["game_score", "td_loss", "epsilon", "steps_per_second", *BRANCH, "feature_drift"]
-PQN_CURVES += ["effective_sample_size", "cosine", "raw_cosine", "subspace"]
-GRID_SETTINGS = ["agent", "objective", "preset", "episode_steps"]
-COLUMNS = {
-    "scores": [*PQN_KEYS, "score"],
-    "runs": [*PQN_KEYS, "steps", "score", "episodes", "capped", "train_score", *PROBES, *ORIGIN],
-    "curves": [*PQN_KEYS, "step", *PQN_CURVES],
-    "shapley": [*PQN_KEYS, "branch", "mean", "mean_abs", "std", "episodes", "steps"],
-    "grid_runs": [
-        *GRID_KEYS,
-        *GRID_SETTINGS,
-        *["slip", "goal_row", "goal_col", "steps", "updates", *GRID_SCORES, *ORIGIN],
-    ],
-    "grid_curves": [*GRID_KEYS, "step", "updates", *GRID_SCORES, *BRANCH],
-    "grid_vectors": [*GRID_KEYS, "row", "col", "learned", "exact"],
-}
+RECORD = "study.json"
+Run = tuple[str, Key]
+"""A kind of job, and its keys."""
+
+
+class Tables:
+    """The tables in `folder`, beside the `planned` jobs that should fill them."""
+
+    def __init__(self, name: str, study: Study, planned: list[Job], folder: Path) -> None:
+        self.name, self.study, self.folder = name, study, folder
+        self.planned = {_run(job): job for job in planned}
+        self._read()
+        # Fixed now: rows that appear later are from a launcher with a newer params.yaml.
+        present = {(kind, key) for kind, names in TABLES.items() for key in self._rows[names[-1]]}
+        self.unplanned = present - self.planned.keys()
+
+    def row(self, job: Job) -> Row | None:
+        """The row that says what made the run of this label."""
+        rows = self._rows[TABLES[job.kind][-1]].get(key_of(job))
+        return rows[0] if rows and rows[0].get("score") != "" else None
+
+    def holds(self, job: Job) -> bool:
+        """Whether there is a row of the job's settings. One that records none matches by label."""
+        if not (row := self.row(job)):
+            return False
+        values = self._settings.get(row.get("settings_id", ""))
+        if job.parent is None:
+            wanted = self.planned[_run(job)].settings
+            return values is None or same_settings(values | {"seed": job.keys["seed"]}, wanted)
+        if not (parent := self.row(job.parent)) or not self.holds(job.parent):
+            return False
+        if values is None:
+            return not parent.get("code_id")
+        return (values["parent"], values["episodes"]) == (parent["id"], job.settings.episodes)  # type: ignore[attr-defined]
+
+    def code(self, job: Job) -> Code | None:
+        """What made the job's row, if that is recorded."""
+        return self._codes.get((self.row(job) or {}).get("code_id", ""))
+
+    def stale(self) -> list[Job]:
+        """The jobs whose row is not what their settings and the code now on disk would give."""
+        read = cache(code_of)
+        found: dict[Run, Job] = {}
+        for run, job in self.planned.items():
+            now = identify(job.settings, code_for(job.notebook, job.trained, read))
+            inherited = job.parent is not None and _run(job.parent) in found
+            if (row := self.row(job)) and (row.get("id") != now or inherited):
+                found[run] = job
+        return list(found.values())
+
+    def missing(self) -> list[Job]:
+        return [job for job in self.planned.values() if not self.row(job)]
+
+    def update(self, jobs: Iterable[Job], drop_unplanned: bool = False) -> None:
+        """Enter the finished ones among `jobs`, in turn with any other launcher."""
+        (self.folder / "runs").mkdir(parents=True, exist_ok=True)
+        with lock(self.folder / "runs" / "tables.lock"):
+            self._read()
+            fresh = {_run(job) for job in self.planned.values() if self.row(job)}
+            fresh -= set(map(_run, self.stale()))
+            for job in jobs:
+                if not job.done:
+                    continue
+                held = (self.row(job) or {}).get("id")
+                ours = job.id == self.planned[_run(job)].id
+                if held == job.id or (_run(job) not in fresh and (ours or not self.holds(job))):
+                    self._enter(job)
+            self._mark()
+            if drop_unplanned and self.unplanned:
+                self._drop()
+            self._write()
+
+    def _read(self) -> None:
+        self._rows = {table: read_table(self.folder / f"{table}.csv") for table in COLUMNS}
+        record = store.read_record(self.folder / RECORD) if (self.folder / RECORD).exists() else {}
+        self._maps: dict[str, str | None] = record.get("maps", {})
+        self._settings: dict[str, dict[str, Any]] = record.get("settings", {})
+        self._codes: dict[str, Code] = record.get("code", {})
+        for table in ("runs", "grid_runs"):
+            if twice := [key for key, rows in self._rows[table].items() if len(rows) > 1]:
+                raise UserError(f"{self.folder / table}.csv has two rows for {', '.join(twice[0])}")
+
+    def _enter(self, job: Job) -> None:
+        config = store.read_record(job.folder / store.CONFIG)
+        values = {name: value for name, value in config["settings"].items() if name != "seed"}
+        origin = {"id": config.get("id") or "", "settings_id": digest(values), "code_id": ""}
+        self._settings[origin["settings_id"]] = values
+        if code := config.get("code"):
+            origin["code_id"] = digest(code)
+            self._codes[origin["code_id"]] = code
+        if isinstance(job.settings, GridSettings):
+            self._maps[job.keys["map"]] = job.settings.layout
+        first_seed = self.study.grid is not None and job.keys["seed"] == self.study.grid.seeds[0]
+        for table, rows in rows_of(job, with_vectors=first_seed).items():
+            listing = table == TABLES[job.kind][-1]
+            self._rows[table][key_of(job)] = [row | origin for row in rows] if listing else rows
+
+    def _mark(self) -> None:
+        stale = set(map(_run, self.stale())) | self.unplanned
+        for kind, key in [*self.planned, *self.unplanned]:
+            for row in self._rows[TABLES[kind][-1]].get(key, []):
+                row["stale"] = str(int((kind, key) in stale))
+
+    def _drop(self) -> None:
+        """The run store may not have these runs, so their rows are kept there."""
+        dropped: defaultdict[str, list[Row]] = defaultdict(list)
+        for kind, key in sorted(self.unplanned):
+            for table in TABLES[kind]:
+                dropped[table] += self._rows[table].pop(key, [])
+        folder = self.folder / "runs" / "dropped" / digest(dropped)
+        folder.mkdir(parents=True, exist_ok=True)
+        store.write_together({folder / f"{t}.csv": table_text(t, r) for t, r in dropped.items()})
+
+    def _write(self) -> None:
+        ordered = {}
+        for kind, names in TABLES.items():
+            planned = [key for of_kind, key in self.planned if of_kind == kind]
+            for table in names:
+                keys = dict.fromkeys([*planned, *self._rows[table]])
+                ordered[table] = [row for key in keys for row in self._rows[table].get(key, [])]
+        listed = [row for names in TABLES.values() for row in ordered[names[-1]]]
+        used = {row.get(name, "") for row in listed for name in ("settings_id", "code_id")}
+        drawn = {row["map"].removeprefix("'") for row in ordered["grid_runs"]}
+        maps = {
+            job.keys["map"]: job.settings.layout
+            for job in self.planned.values()
+            if isinstance(job.settings, GridSettings)
+        }
+        record = {
+            "study": self.name,
+            "note": self.study.note,
+            "missing": [job.label for job in self.missing() if job.kind != "grid"],
+            "grid_missing": [job.label for job in self.missing() if job.kind == "grid"],
+            "maps": maps | {name: text for name, text in self._maps.items() if name in drawn},
+            "settings": {key: self._settings[key] for key in sorted(used & self._settings.keys())},
+            "code": {key: self._codes[key] for key in sorted(used & self._codes.keys())},
+        }
+        files = {self.folder / RECORD: store.record_text(record)}
+        files |= {self.folder / f"{t}.csv": table_text(t, rows) for t, rows in ordered.items()}
+        store.write_together(files)
 
 
 def collect(name: str, study: Study, jobs: list[Job], folder: Path) -> None:
-    """Write every table, with only a header if the study has no such runs."""
-    rows: dict[str, list[dict[str, Any]]] = {table: [] for table in COLUMNS}
-    first_seed = study.grid.seeds[0] if study.grid else None
-    for job in jobs:
-        if job.done:
-            for table, found in _tables(job, first_seed).items():
-                rows[table] += [{**row, **job.keys} for row in found]
-    folder.mkdir(parents=True, exist_ok=True)
-    for table, columns in COLUMNS.items():
-        frame = pd.DataFrame(rows[table], columns=columns)
-        for label in {"experiment", "variant", "map"} & set(columns):
-            frame[label] = frame[label].map(_as_text)
-        digits = "%.6g" if table in ("curves", "grid_curves", "grid_vectors") else "%.10g"
-        text = frame.to_csv(index=False, float_format=digits, lineterminator="\n")
-        store.write_atomically(folder / f"{table}.csv", text)
-    grids = [job.settings for job in jobs if isinstance(job.settings, GridSettings)]
-    record = {
-        "study": name,
-        "note": study.note,
-        "missing": [job.label for job in jobs if not job.done and job.kind != "grid"],
-        "grid_missing": [job.label for job in jobs if not job.done and job.kind == "grid"],
-        "maps": {settings.map: settings.layout for settings in grids},
-    }
-    store.write_record(folder / "study.json", record)
+    """Enter the study's finished runs in its tables."""
+    Tables(name, study, jobs, folder).update(jobs)
 
 
-def _tables(job: Job, first_seed: int | None) -> dict[str, Iterable[dict[str, Any]]]:
-    summary = store.read_record(job.folder / store.SUMMARY)
-    if job.kind == "shapley":
-        branches = summary["branches"].items()
-        return {"shapley": [summary | values | {"branch": name} for name, values in branches]}
-    metrics = store.read_metrics(job.folder)
-    if job.kind == "pqn":
-        return {"scores": [summary], "runs": [summary], "curves": metrics}
-    goal = dict(zip(("goal_row", "goal_col"), summary["goal"] or (), strict=False))
-    run = job.settings.model_dump(include=set(GRID_SETTINGS)) | summary | goal
-    tables: dict[str, Iterable[dict[str, Any]]] = {"grid_runs": [run], "grid_curves": metrics}
-    if job.keys["seed"] == first_seed:  # The second eigenvector, to draw.
-        learned, exact = (pd.read_csv(job.folder / n) for n in (store.EIGENVECTORS, store.EXACT))
-        vectors = learned[["row", "col"]].assign(learned=learned["u2"], exact=exact["u2"])
-        tables["grid_vectors"] = vectors.to_dict("records")
-    return tables
-
-
-def _as_text(label: str) -> str:
-    """A spreadsheet would read these as formulas."""
-    return f"'{label}" if label.startswith(("=", "+", "-", "@")) else label
+def _run(job: Job) -> Run:
+    return job.kind, key_of(job)

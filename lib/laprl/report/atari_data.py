@@ -1,6 +1,5 @@
 """What the Atari report reads, and what it must say about it."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from laprl.report.scores import COLUMNS, normalise, read_references, read_scores
-
-FORMAT = 1
+from laprl.report.staleness import stale_caption, stale_rows
+from laprl.study.store import read_record
 
 
 def _no_runs() -> pd.DataFrame:
@@ -53,6 +52,11 @@ class Results:
         """Runs in which an evaluation game was cut at the cap."""
         return self.runs[self.runs["capped"] > 0] if "capped" in self.runs else _no_runs()
 
+    @cached_property
+    def stale(self) -> pd.DataFrame:
+        """The runs that today's code and settings would not give."""
+        return stale_rows(self.runs)
+
     def baseline(self, asked: str | None) -> str:
         """The method that the others are compared with."""
         methods = list(self.common["method"].unique())
@@ -73,6 +77,9 @@ class Results:
         ]
         if len(self.capped) and (capped := len(self.capped.merge(runs))):
             parts.append(f"Evaluation games were cut at the cap in {capped} of {len(runs)} runs.")
+        old = stale_rows(shown) if "branch" in shown else self.stale
+        if len(old) and (count := len(old[list(runs)].drop_duplicates().merge(runs))):
+            parts.append(stale_caption(count, len(runs), self.stale.merge(runs)))
         if self.missing:
             parts.append(f"Incomplete study; runs missing: {len(self.missing)} (see notes.md).")
         return " ".join([*parts, self.note]).strip()
@@ -96,6 +103,12 @@ class Results:
         """Everything that is missing, left out or cut short, one sentence each."""
         notes = [self.note] if self.note else []
         notes += [f"Missing, having failed or not yet run: {label}." for label in self.missing]
+        for subject, rows in {"": self.runs, "Shapley values of ": self.shapley}.items():
+            old = stale_rows(rows)[["method", "game", "seed"]].drop_duplicates()
+            notes += [
+                f"Stale: {subject}{method} on {game}, seed {', '.join(map(str, seeds))}."
+                for (method, game), seeds in old.groupby(["method", "game"], sort=False)["seed"]
+            ]
         if self.scores.empty:
             return [*notes, "There are no scores; only the published table is drawn."]
         methods = list(self.normalised["method"].unique())
@@ -128,11 +141,17 @@ class Results:
             "evaluation games were cut at the cap, and count with the points they had then."
             for run in self.capped.itertuples()
         ]
+        if "distinct" in self.runs:
+            notes += [
+                f"{run.method} on {run.game}, seed {run.seed}: {run.distinct:.0f} of "
+                f"{run.episodes} evaluation games were distinct."
+                for run in self.runs.query("distinct < episodes").itertuples()
+            ]
         return notes
 
 
 def load_results(
-    scores: str | Path | None = None,
+    scores: str | Path | list[str] | None = None,
     study: str | Path | None = None,
     references: str | Path | None = None,
 ) -> Results:
@@ -140,16 +159,16 @@ def load_results(
     given = Path(references) if references else None
     table = read_references(given)
     if not study:
-        return Results(read_scores(Path(scores), given) if scores else _no_runs(), table)
+        paths = [Path(name) for name in (scores if isinstance(scores, list) else [scores]) if name]
+        # A study's own file brings its budget and its stale marks with it.
+        own = [p for p in paths if p.name == "scores.csv" and p.with_name("study.json").exists()]
+        listed = [_read_tidy(path.with_name("runs.csv")) for path in own]
+        runs = pd.concat(listed, ignore_index=True) if listed else _no_runs()
+        return Results(read_scores(paths, given) if paths else _no_runs(), table, runs)
     folder = Path(study)
-    about = json.loads((folder / "study.json").read_text(encoding="utf-8"))
-    if about["format"] > FORMAT:
-        raise ValueError(
-            f"{folder / 'study.json'} has format {about['format']}, but this version of laprl "
-            f"reads up to format {FORMAT}; upgrade laprl"
-        )
+    about = read_record(folder / "study.json")
     # A study's environments were checked when it trained, and may be registered only there.
-    path = Path(scores) if scores else folder / "scores.csv"
+    path = Path(str(scores)) if scores else folder / "scores.csv"
     found = _read_tidy(path)
     found["score"] = found["score"].astype(float)
     if not (found["score"].abs() < float("inf")).all():
@@ -178,5 +197,11 @@ def listed(names: list[str], most: int = 12) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
 
 
+def _text(cell: str) -> str:
+    return cell.removeprefix("'")
+
+
 def _read_tidy(path: Path) -> pd.DataFrame:
-    return pd.read_csv(path, converters={"method": str, "game": str}, encoding="utf-8-sig")
+    return pd.read_csv(
+        path, converters=dict.fromkeys(("method", "game", "commit"), _text), encoding="utf-8-sig"
+    )

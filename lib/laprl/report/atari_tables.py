@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from laprl.report.intervals import t_interval
+from laprl.report.staleness import MARK
 from laprl.report.tables import markdown_text
 
 TABLES = (
@@ -45,13 +46,17 @@ def game_table(scores: pd.DataFrame) -> pd.DataFrame:
     return means[list(scores["method"].unique())].rename_axis(columns=None)
 
 
-def shown_game_table(means: pd.DataFrame, capped: pd.DataFrame | None = None) -> pd.DataFrame:
-    """`game_table` to two decimals, with a dagger where a run of `capped` contributes."""
+def shown_game_table(
+    means: pd.DataFrame, capped: pd.DataFrame | None = None, stale: pd.DataFrame | None = None
+) -> pd.DataFrame:
+    """`game_table` to two decimals, with a mark where a run of `capped` or `stale` contributes."""
     shown = means.map(lambda value: "missing" if pd.isna(value) else f"{value:z.2f}")
-    if capped is not None:
-        for game, method in set(zip(capped["game"], capped["method"], strict=True)):
+    for runs, mark in ((capped, CAPPED), (stale, MARK)):
+        for game, method in (
+            () if runs is None else set(zip(runs["game"], runs["method"], strict=True))
+        ):
             if game in shown.index and method in shown.columns:
-                shown.loc[game, method] += CAPPED
+                shown.loc[game, method] += mark
     return shown.reset_index(allow_duplicates=True)
 
 

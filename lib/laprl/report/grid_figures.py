@@ -1,6 +1,5 @@
 """The figures of Ahmed et al., from a study's grid CSVs."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,8 +17,9 @@ from laprl.laplacian.spectrum import exact_spectrum
 from laprl.report.grid_tables import CONFIGURATION
 from laprl.report.intervals import t_interval
 from laprl.report.maps import draw_map
+from laprl.report.staleness import stale_caption, stale_rows
 from laprl.report.style import plain
-from laprl.study.store import check_format
+from laprl.study.store import read_record
 
 LABELS = {
     "cosine": "mean cosine",
@@ -42,9 +42,8 @@ class GridResults:
 
     @classmethod
     def read(cls, folder: Path) -> "GridResults":
-        record = json.loads((folder / "study.json").read_bytes())
-        check_format(folder / "study.json", record.get("format"))
-        text = dict.fromkeys(CONFIGURATION, lambda label: label.removeprefix("'"))
+        record = read_record(folder / "study.json")
+        text = dict.fromkeys([*CONFIGURATION, "commit"], lambda label: label.removeprefix("'"))
         runs, curves, vectors = (
             pd.read_csv(folder / f"grid_{name}.csv", converters=text)
             for name in ("runs", "curves", "vectors")
@@ -59,6 +58,8 @@ class GridResults:
         runs = self.runs[self.runs.experiment.isin(experiments or self.runs.experiment)]
         seeds = runs.groupby(CONFIGURATION).size()
         lacking = f" Incomplete: {len(self.missing)} runs are missing." if self.missing else ""
+        if len(old := stale_rows(runs)):
+            lacking += f" {stale_caption(len(old), len(runs), old)}"
         return (
             f"Preset {', '.join(runs.preset.unique())}; {_span(runs.steps)} steps; "
             f"{_span(runs.updates)} encoder updates; seeds: {_span(seeds)}. {self.note}{lacking}"

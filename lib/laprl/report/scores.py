@@ -2,12 +2,14 @@
 
 import difflib
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cache
 from pathlib import Path
 
 import pandas as pd
 
+from laprl.envs.names import ALE_ID, atari_game, games, letters
+from laprl.report.score_files import read_score_file
 from laprl.report.sheets import Sheet, quoted, read_sheet
 
 DATA = Path(__file__).parent / "data"
@@ -17,36 +19,37 @@ MAX_GAMES = 200
 MAX_NAME = 100  # characters
 
 
-def read_scores(path: Path, references: Path | None = None) -> pd.DataFrame:
-    """Read `method,game,seed,score`, with Atari games as snake-case ids.
+def read_scores(path: Path | Sequence[Path], references: Path | None = None) -> pd.DataFrame:
+    """Read `method,game,seed,score` from one file or several, with Atari games as snake-case ids.
 
-    Anything wrong with either file raises a ValueError of one line.
+    Anything wrong with any file raises a ValueError of one line.
     """
     referenced = list(read_references(references).index)
-    sheet = read_sheet(Path(path), COLUMNS)
-    if not sheet.lines:
-        raise ValueError(f"{path} has a header but no scores")
-    methods, spellings = sheet.columns["method"], sheet.columns["game"]
-    for row, method in enumerate(methods):
-        if len(method) > MAX_NAME:
-            sheet.refuse(row, f"the method's name is over the limit of {MAX_NAME} characters")
-    [scores] = sheet.numbers("score")
-
+    paths = [Path(path)] if isinstance(path, str | Path) else list(map(Path, path))
     ids: dict[str, str] = {}
-    for row, name in enumerate(spellings):
-        if name not in ids:
-            ids[name] = game_id(name, referenced) or sheet.refuse(row, _unknown(name, referenced))
-    games = [ids[name] for name in spellings]
-    for kind, names, limit in (("methods", methods, MAX_METHODS), ("games", games, MAX_GAMES)):
-        if len(set(names)) > limit:
-            raise ValueError(f"{path} has {len(set(names))} {kind}; the limit is {limit}")
-
-    seeds = [_seed(text) for text in sheet.columns["seed"]]
-    runs = zip(methods, games, seeds, strict=True)
-    _refuse_repeats(
-        sheet, [f"{method!r} on {game} with seed {seed}" for method, game, seed in runs]
-    )
-    return pd.DataFrame({"method": methods, "game": games, "seed": seeds, "score": scores})
+    first: dict[str, tuple[Sheet, int]] = {}
+    frames = []
+    for sheet in map(read_score_file, paths):
+        methods, spellings = sheet.columns["method"], sheet.columns["game"]
+        for row, (method, name) in enumerate(zip(methods, spellings, strict=True)):
+            if max(len(method), len(name)) > MAX_NAME:
+                sheet.refuse(row, f"a name is over the limit of {MAX_NAME} characters")
+            if name not in ids:
+                found = game_id(name, referenced)
+                ids[name] = found or sheet.refuse(row, _unknown(name, referenced))
+                if len(set(ids.values())) > MAX_GAMES:
+                    sheet.refuse(row, f"there are more games than the limit of {MAX_GAMES}")
+        [scores] = sheet.numbers("score")
+        seeds = [_seed(text) for text in sheet.columns["seed"]]
+        runs = list(zip(methods, map(ids.get, spellings), seeds, scores, strict=True))
+        labels = [f"{method!r} on {game} with seed {seed}" for method, game, seed, _ in runs]
+        _refuse_repeats(sheet, labels, first)
+        frames.append(pd.DataFrame(runs, columns=COLUMNS))
+    table = pd.concat(frames, ignore_index=True)
+    if (count := table["method"].nunique()) > MAX_METHODS:
+        named = ", ".join(map(str, paths))
+        raise ValueError(f"{named} has {count} methods; the limit is {MAX_METHODS}")
+    return table
 
 
 def read_references(path: Path | None = None) -> pd.DataFrame:
@@ -55,13 +58,13 @@ def read_references(path: Path | None = None) -> pd.DataFrame:
     if path is None:
         return table
     sheet = read_sheet(Path(path), ("game", "random", "human"))
-    games = [game_id(name) or name for name in sheet.columns["game"]]
-    _refuse_repeats(sheet, games)
+    names = [game_id(name) or name for name in sheet.columns["game"]]
+    _refuse_repeats(sheet, names, {})
     randoms, humans = sheet.numbers("random", "human")
-    for row, (game, random, human) in enumerate(zip(games, randoms, humans, strict=True)):
-        if random == human:
-            sheet.refuse(row, f"the random and human scores of {game} must differ")
-    given = pd.DataFrame({"random": randoms, "human": humans}, pd.Index(games, name="game"))
+    for row, (game, random, human) in enumerate(zip(names, randoms, humans, strict=True)):
+        if human <= random:  # The normalised scores would be upside down.
+            sheet.refuse(row, f"the human score of {game} must be above the random one")
+    given = pd.DataFrame({"random": randoms, "human": humans}, pd.Index(names, name="game"))
     return given.combine_first(table)[["random", "human"]].astype(float)
 
 
@@ -84,22 +87,21 @@ def game_id(name: str, referenced: Collection[str] = ()) -> str | None:
         return name
     if grid := re.fullmatch(r"grid:(.+)", name, re.IGNORECASE):
         return f"grid:{grid[1]}"
-    key = _atari_key(name)
-    if game := {_atari_key(game): game for game in _built_in().index}.get(key):
-        return game
-    # Gymnasium comes before the other ALE games: Blackjack-v1 is not the cartridge.
+    # A Gymnasium id comes first: Blackjack-v1 is not the cartridge.
     others = {game.lower(): game for game in (*_gymnasium_ids(), *referenced)}
-    return others.get(name.lower()) or {_atari_key(game): game for game in _ale_ids()}.get(key)
-
-
-def _atari_key(name: str) -> str:
-    bare = re.sub(r"^ale/|(noframeskip|deterministic)?-v\d$", "", name.lower())
-    return re.sub(r"[\W_]", "", bare)
+    if known := others.get(name.lower()) or atari_game(name):
+        return known
+    # Any other such id is the user's own environment, unless it looks like a misspelt ALE one.
+    if (parts := ALE_ID.fullmatch(name)) and parts["version"]:
+        near = difflib.get_close_matches(letters(parts["game"]), map(letters, games()), cutoff=0.85)
+        return None if near or parts["prefix"] or parts["kind"] else name
+    return name if re.fullmatch(r"[\w.]+:\S+|(?!ALE/)\S+-v\d+", name, re.IGNORECASE) else None
 
 
 def _unknown(name: str, referenced: Collection[str]) -> str:
-    keys = {_atari_key(game): game for game in (*_gymnasium_ids(), *_ale_ids(), *referenced)}
-    [nearest] = difflib.get_close_matches(_atari_key(name[:MAX_NAME]), keys, n=1, cutoff=0)
+    keys = {letters(game): game for game in (*_gymnasium_ids(), *games(), *referenced)}
+    bare = parts["game"] if (parts := ALE_ID.fullmatch(name)) else name
+    [nearest] = difflib.get_close_matches(letters(bare), keys, n=1, cutoff=0)
     return (
         f"unknown game {quoted(name)}; the nearest is {keys[nearest]!r}. For an environment of "
         "your own, give its game,random,human in a file with --references"
@@ -111,23 +113,18 @@ def _seed(text: str) -> int | str:
     return int(whole[1]) if whole else text
 
 
-def _refuse_repeats(sheet: Sheet, labels: list[str]) -> None:
-    first: dict[str, int] = {}
+def _refuse_repeats(sheet: Sheet, labels: list[str], first: dict[str, tuple[Sheet, int]]) -> None:
     for row, label in enumerate(labels):
-        if first.setdefault(label, row) != row:
-            sheet.refuse(row, f"duplicate of line {sheet.lines[first[label]]}: {label}")
+        if label in first:
+            other, place = first[label]
+            where = "" if other is sheet else f"{other.path}, "
+            sheet.refuse(row, f"duplicate of {where}{other.unit} {other.lines[place]}: {label}")
+        first[label] = sheet, row
 
 
 @cache
 def _built_in() -> pd.DataFrame:
     return pd.read_csv(DATA / "atari_reference_scores.csv", index_col="game")
-
-
-@cache
-def _ale_ids() -> list[str]:
-    from ale_py.roms import get_all_rom_ids
-
-    return get_all_rom_ids()
 
 
 @cache

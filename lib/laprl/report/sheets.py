@@ -5,7 +5,7 @@ import io
 import itertools
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
@@ -14,6 +14,8 @@ MAX_BYTES = 20_000_000
 MAX_ROWS = 100_000
 HEADER_WITHIN = 50  # rows
 SEPARATORS = ",;\t|"
+Finder = Callable[[list[str]], tuple[dict[str, list[int]], list[str]]]
+"""From a header: the places of each column to read, and the names of those that it lacks."""
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,10 @@ class Sheet:
     separator: str
     lines: list[int]
     columns: dict[str, list[str]]
+    unit: str = "line"
 
     def refuse(self, row: int, problem: str) -> NoReturn:
-        raise ValueError(f"{self.path}, line {self.lines[row]}: {problem}")
+        raise ValueError(f"{self.path}, {self.unit} {self.lines[row]}: {problem}")
 
     def numbers(self, *names: str) -> list[list[float]]:
         """These columns as finite numbers. All share one decimal mark, which they must settle."""
@@ -66,15 +69,19 @@ class Sheet:
         return [values[i * count : (i + 1) * count] for i in range(len(names))]
 
 
-def read_sheet(path: Path, names: Sequence[str]) -> Sheet:
-    """Find the header that has all of `names`, and read those columns. No cell may be empty."""
-    text = _read_text(path)
-    separator, header_line, header = _find_header(path, text, names)
-    places = [header.index(name) for name in names]
+def read_sheet(path: Path, names: Sequence[str], find: Finder | None = None) -> Sheet:
+    """Find the header, and read its columns. No cell under one of `names` may be empty."""
+
+    def by_name(header: list[str]) -> tuple[dict[str, list[int]], list[str]]:
+        places = {name: [i for i, own in enumerate(header) if own == name] for name in names}
+        return places, [name for name in names if not places[name]]
+
+    text = read_text(path)
+    separator, header_line, header, places = _find_header(path, text, names, find or by_name)
     width = max(place for place, name in enumerate(header) if name) + 1
-    sheet = Sheet(path, separator, [], {name: [] for name in names})
+    sheet = Sheet(path, separator, [], {name: [] for name in places})
     # An unquoted decimal comma shifts the fields after it, perhaps into an empty last column.
-    may_trail = separator != "," or header[width - 1] in names
+    may_trail = separator != "," or (width - 1 in places.values() and places.keys() <= {*names})
     body = itertools.islice(io.StringIO(text), header_line, None)
     reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
     next_line = header_line + 1
@@ -93,8 +100,9 @@ def read_sheet(path: Path, names: Sequence[str]) -> Sheet:
                     f"{len(row)} fields under a header of {width}; "
                     f"put quotes round any value that contains {separator!r}",
                 )
-            for name, place in zip(names, places, strict=True):
-                if place >= len(row) or not row[place]:
+            row += [""] * (width - len(row))
+            for name, place in places.items():
+                if name in names and not row[place]:
                     sheet.refuse(-1, f"the {name} is empty")
                 if len(row[place].splitlines()) > 1:
                     sheet.refuse(-1, f"the {name} spans several lines")
@@ -109,7 +117,7 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB")
@@ -124,18 +132,24 @@ def _lower(row: list[str]) -> list[str]:
     return [field.strip().lower() for field in row]
 
 
-def _find_header(path: Path, text: str, names: Sequence[str]) -> tuple[str, int, list[str]]:
+def _find_header(
+    path: Path, text: str, names: Sequence[str], find: Finder
+) -> tuple[str, int, list[str], dict[str, int]]:
     missing = list(names)
     for number, line in enumerate(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN], start=1):
         for separator in SEPARATORS:
             start = line[: csv.field_size_limit()]
             header = _lower(next(csv.reader([start], delimiter=separator, skipinitialspace=True)))
-            missing = min(missing, [name for name in names if name not in header], key=len)
-            if missing:
+            places, lacking = find(header)
+            if missing := min(missing, lacking, key=len):
                 continue
-            if twice := [name for name in names if header.count(name) > 1]:
-                raise ValueError(f"{path}, line {number}: two columns are named {twice[0]!r}")
-            return separator, number, header
+            for name, (first, *others) in places.items():
+                if others:
+                    same = header[first] == header[others[0]]
+                    both = f"{header[first]!r} and {header[others[0]]!r} could be the {name}"
+                    cause = f"two columns are named {header[first]!r}" if same else f"both {both}"
+                    raise ValueError(f"{path}, line {number}: {cause}; rename one")
+            return separator, number, header, {name: found[0] for name, found in places.items()}
     raise ValueError(
         f"{path} needs a header with the columns {', '.join(names)} in its first "
         f"{HEADER_WITHIN} lines; missing: {', '.join(missing)}"

@@ -22,6 +22,7 @@ LATEX = str.maketrans(
         "×": r"$\times$",
         "−": "$-$",
         "†": r"\dag{}",
+        "‡": r"\ddag{}",
         "ε": r"$\epsilon$",
         "λ": r"$\lambda$",
         "\n": " ",

@@ -1,5 +1,6 @@
 """The objects that a PQN run's settings describe. Training and inspection both start here."""
 
+import logging
 from functools import partial
 from typing import Any
 
@@ -13,11 +14,13 @@ from laprl.agents.mlp import FourierFeatures
 from laprl.agents.qnetwork import QNetwork
 from laprl.envs.atari import FRAME_SKIP, Atari
 from laprl.envs.gym import Gym
+from laprl.envs.names import family
 from laprl.envs.vector import VectorEnv
 from laprl.laplacian.learner import LaplacianLearner
 from laprl.study.build_shared import make_objective, make_world
+from laprl.study.devices import NO_GPU_HINT, unusable_gpu
 from laprl.study.errors import UserError
-from laprl.study.resolve import family
+from laprl.study.own_code import use_working_folder
 from laprl.study.settings import PQNSettings
 
 
@@ -25,8 +28,12 @@ def make_device(settings: PQNSettings) -> torch.device:
     """CUDA if there is one, else the CPU. TF32 is for convolutions only, never Gram matrices."""
     automatic = "cuda" if torch.cuda.is_available() else "cpu"
     device = torch.device(automatic if settings.device == "auto" else settings.device)
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise UserError(f"device {settings.device} is not available here; use auto or cpu")
+    if device.type == "cuda":
+        if automatic == "cpu" or (device.index or 0) >= torch.cuda.device_count():
+            raise UserError(f"device {settings.device} is not available here; use auto or cpu")
+        torch.cuda.set_device(device.index or 0)  # Where the events that time a run are recorded.
+    elif settings.device == "auto" and (problem := unusable_gpu()):
+        logging.getLogger(__name__).warning(f"{problem}, so this runs ON THE CPU; {NO_GPU_HINT}")
     torch.backends.cudnn.allow_tf32 = settings.precision != "float32"
     return device
 
@@ -43,7 +50,10 @@ def make_envs(
     options: dict[str, Any] = {"render_mode": "rgb_array"} if render else {}
     if family(settings.env) == "grid":
         return Gym(partial(make_world, settings.world, settings.seed, **options), count, cap)
-    return Gym(partial(gym.make, settings.env, **options), count, cap)
+    use_working_folder()
+    layout, loose = settings.observation.layout, settings.observation.loose_bounds or ()
+    make = partial(gym.make, settings.env, **options)
+    return Gym(make, count, cap, layout=layout, loose_bounds=loose)
 
 
 def make_network(settings: PQNSettings, envs: VectorEnv) -> QNetwork:

@@ -1,8 +1,9 @@
 """Messages for bad input: one line that names it, and the nearest valid choice."""
 
-import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+from laprl.envs.names import letters
 
 
 class UserError(ValueError):
@@ -12,19 +13,19 @@ class UserError(ValueError):
 def choose(kind: str, given: object, choices: Iterable[str]) -> str:
     """The choice that `given` spells, whatever its case and punctuation."""
     options = list(choices)
-    spelt = {_letters(option): option for option in options}
-    if given in options or _letters(given) in spelt:
-        return str(given) if given in options else spelt[_letters(given)]
+    spelt = {letters(option): option for option in options}
+    if given in options or letters(given) in spelt:
+        return str(given) if given in options else spelt[letters(given)]
     raise UserError(unknown(kind, given, options))
 
 
 def unknown(kind: str, given: object, choices: Iterable[str]) -> str:
-    spelt = {_letters(option): option for option in choices}
-    nearest = get_close_matches(_letters(given), spelt, n=1, cutoff=0)
+    spelt = {letters(option): option for option in choices}
+    nearest = get_close_matches(letters(given), spelt, n=1, cutoff=0)
     return f"unknown {kind} {given!r}" + (
         f"; did you mean {spelt[nearest[0]]!r}?" if nearest else ""
     )
 
 
-def _letters(text: object) -> str:
-    return re.sub(r"[\W_]", "", str(text)).lower()
+def one_line(text: object) -> str:
+    return " ".join(str(text).split())

@@ -18,8 +18,8 @@ from laprl.agents.shapley import shapley_values
 from laprl.study import store
 from laprl.study.build_pqn import make_envs, make_network
 from laprl.study.errors import UserError
-from laprl.study.resolve import resolve_pqn
 from laprl.study.settings import PQNSettings
+from laprl.study.stored import as_run
 
 
 @dataclass(frozen=True)
@@ -72,10 +72,9 @@ def load_run(folder: str | Path) -> FinishedRun:
     folder = Path(folder)
     if not (folder / store.SUMMARY).exists():
         raise UserError(f"{folder} holds no finished run: it has no {store.SUMMARY}")
-    values = store.read_record(folder / store.CONFIG)["settings"]
-    if "method" not in values:
+    settings = as_run(store.read_record(folder / store.CONFIG)["settings"])
+    if not isinstance(settings, PQNSettings):
         raise UserError(f"{folder} is not a PQN run")
-    settings = resolve_pqn(values)
     network = make_network(settings, make_envs(settings, 1))
     network.load_state_dict(safetensors.torch.load_file(folder / store.WEIGHTS))
     summary = store.read_record(folder / store.SUMMARY)

@@ -83,6 +83,7 @@ DEFAULT_PQN_PRESET = {"atari": "small", "gym": "control", "grid": "maze"}
 GRID_PRESETS: dict[str, dict[str, Any]] = {
     "paper": {},
     "fast": {
+        "dual_lr": 1e-4,
         "min_updates": 5000,
         "updates_per_step": 0.01,
         "encoder": {"fourier": 64, "lr": 2e-3, "lr_decay": True},

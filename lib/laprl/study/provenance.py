@@ -1,6 +1,5 @@
 """What a result was made with."""
 
-import os
 import platform
 import re
 import shutil
@@ -9,11 +8,6 @@ from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
 PACKAGES = ("laprl", "torch", "numpy", "scipy", "gymnasium", "ale-py")
-
-
-def cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def commit(folder: Path) -> str | None:

@@ -1,19 +1,14 @@
 """From what a user typed to complete, checked settings."""
 
-import math
 import re
-import warnings
 from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
-from ale_py.roms import get_all_rom_ids
-
 from laprl.agents.methods import METHODS
-from laprl.envs.gym import Gym
-from laprl.envs.maps import MAPS, parse_map, read_map
+from laprl.envs.maps import Floor, parse_map
+from laprl.envs.names import family
+from laprl.study import environments
 from laprl.study.errors import UserError, choose, unknown
 from laprl.study.presets import DEFAULT_PQN_PRESET, GRID_PRESETS, PQN_PRESETS, pqn_preset
 from laprl.study.schema import layer
@@ -23,25 +18,19 @@ MAX_ROLLOUT_BYTES = 16 * 2**30
 MAX_GEOMETRIC_CELLS = 2000
 """Their operator is dense."""
 MAX_ATARI_ACTIONS = 18
-MULTIPLAYER_ONLY = ("combat", "joust", "maze_craze", "warlords")
-GAMES = tuple(game for game in get_all_rom_ids() if game not in MULTIPLAYER_ONLY)
-
-
-def family(env: str) -> str:
-    """ "atari", "grid" or "gym", for a resolved name."""
-    return "grid" if env.startswith("grid:") else "atari" if env in GAMES else "gym"
 
 
 def resolve_pqn(*layers: Mapping[str, Any]) -> PQNSettings:
     """The settings of the environment's preset, with `layers` over them."""
     given = layer(*layers)
-    env = str(given.get("env", "pong")).strip()
+    env = typed = str(given.get("env", "pong")).strip()
     if env.lower().startswith("grid:"):
         world = given.get("world")
-        name, layout = _find_map(env[5:], world.get("layout") if isinstance(world, dict) else None)
+        text = world.get("layout") if isinstance(world, dict) else None
+        name, layout = environments.find_map(env[5:], text)
         env, given = f"grid:{name}", layer(given, {"world.layout": layout})
     else:
-        env = _find_env(env)
+        env = environments.find_env(env)
     names = {
         "env": env,
         "method": choose("method", given.get("method", "F:SA-UNI"), METHODS),
@@ -56,14 +45,19 @@ def resolve_pqn(*layers: Mapping[str, Any]) -> PQNSettings:
         _check_world(
             env, settings.world, settings.laplacian.dim if METHODS[settings.method].laplacian else 0
         )
+    elif family(env) == "gym":
+        reading = environments.settle_observation(env, settings.observation)
+        settings = settings.model_copy(update={"observation": reading})
     _check_memory(settings)
+    if family(env) == "atari":
+        environments.explain_ale_id(typed, settings.atari)
     return settings
 
 
 def resolve_grid(*layers: Mapping[str, Any]) -> GridSettings:
     """The settings of the preset, `fast` by default, with `layers` over them."""
     given = layer(*layers)
-    name, layout = _find_map(str(given.get("map", "GridRoom-4")), given.get("layout"))
+    name, layout = environments.find_map(str(given.get("map", "GridRoom-4")), given.get("layout"))
     preset = choose("preset", given.get("preset", "fast"), GRID_PRESETS)
     names = {"map": name, "layout": layout, "preset": preset}
     settings = GridSettings.parse(layer(GRID_PRESETS[preset], given, names))
@@ -74,52 +68,11 @@ def resolve_grid(*layers: Mapping[str, Any]) -> GridSettings:
 
 
 @cache
-def _find_env(given: str) -> str:
-    game = re.fullmatch(r"(?:ALE/)?(.*?)(?:NoFrameskip|Deterministic)?(?:-v\d)?", given, re.I)
-    ours = game is not None and (given not in gym.registry or _is_ale(given))
-    if game and ours:
-        try:
-            return choose("game", game[1], GAMES)
-        except UserError:
-            pass
-    if ":" not in given:  # "module:Name-v0" imports the module that registers it.
-        given = choose("environment", given, [*GAMES, *(n for n in gym.registry if not _is_ale(n))])
-    _gym_sizes(given)
-    return given
-
-
-def _is_ale(name: str) -> bool:
-    return "ale_py" in str(gym.registry[name].entry_point)
-
-
-@cache
-def _gym_sizes(env: str) -> tuple[int, int]:
-    """Bytes an observation, and actions. Making the environment shows whether PQN can use it."""
+def _floor(layout: str) -> Floor:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            probe = Gym(lambda: gym.make(env), 1)
-    except (ValueError, ImportError, gym.error.Error) as error:
-        raise UserError(f"environment {env}: {' '.join(str(error).split())}") from None
-    return math.prod(probe.shape) * (1 if len(probe.shape) == 3 else 4), probe.num_actions
-
-
-def _find_map(given: str, layout: object) -> tuple[str, str]:
-    """A map's name and text. Settings that already hold the text do not need the file again."""
-    try:
-        if isinstance(layout, str):
-            _floor(layout)
-            return given, layout
-        if given not in MAPS and Path(given).is_file():
-            return Path(given).stem, read_map(Path(given))
-        if Path(given).suffix or "/" in given:
-            raise UserError(f"map {given}: there is no such file")
-        name = choose("map", given, MAPS)
-        return name, read_map(name)
+        return parse_map(layout)
     except ValueError as error:
-        raise UserError(str(error)) from None
-
-
-_floor = cache(parse_map)
+        raise UserError(f"layout: {error}") from None
 
 
 def _check_world(name: str, world: World, dim: int) -> None:
@@ -134,7 +87,10 @@ def _check_world(name: str, world: World, dim: int) -> None:
 
 def _check_memory(settings: PQNSettings) -> None:
     sizes = {"atari": (84 * 84 * 4, MAX_ATARI_ACTIONS), "grid": (8, 4)}
-    observation, actions = sizes.get(family(settings.env)) or _gym_sizes(settings.env)
+    observation, actions = sizes.get(family(settings.env)) or (
+        environments.observation_bytes(settings.env, settings.observation),
+        environments.probe(settings.env).actions,
+    )
     method = METHODS[settings.method]
     nodes = (actions if method.state_action else 1) if method.laplacian else 0
     laplacian = settings.laplacian

@@ -10,20 +10,22 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from filelock import FileLock
 from numpy.typing import ArrayLike
 
 from laprl.study import provenance, store
 from laprl.study.checkpoint import load_state, save_state, save_weights
+from laprl.study.clock import Phases
+from laprl.study.locks import lock
 from laprl.study.settings import RunSettings
 
 Item = TypeVar("Item")
+SCORES = ("score", "scores", "cosine")
 LOCK_WAIT = 60
 """Seconds for the kernel of a launcher that was killed to notice, and let go of the folder."""
 
@@ -39,16 +41,19 @@ class Run:
         self.folder = Path(job.get("folder") or tempfile.mkdtemp(prefix="laprl-"))
         self.folder.mkdir(parents=True, exist_ok=True)
         self._job, self._settings = job, settings
-        self._lock = FileLock(self.folder / store.WRITER, thread_local=False)
-        if "launcher" in job:
-            self._lock.acquire(LOCK_WAIT)
-        else:
+        self._lock = lock(self.folder / store.WRITER, LOCK_WAIT) if "launcher" in job else None
+        if self._lock is None:
             store.write_record(self.folder / store.CONFIG, {"settings": settings.model_dump()})
         torch.set_num_threads(settings.threads or torch.get_num_threads())
-        self.seconds: defaultdict[str, float] = defaultdict(float)
+        self._phases = Phases()
         self.resumes = 0
         self._saved = self._polled = self._started = time.monotonic()
         self._earlier = 0.0
+
+    @property
+    def seconds(self) -> defaultdict[str, float]:
+        """The time of each part that `timing` has seen."""
+        return self._phases.seconds()
 
     @property
     def train_seconds(self) -> float:
@@ -76,13 +81,10 @@ class Run:
 
     def stop_clock(self) -> dict[str, Any]:
         """The loop's time, whole and by part."""
-        return {"train_seconds": self.train_seconds, "seconds": dict(self.seconds)}
+        return {"seconds": dict(self.seconds), "train_seconds": self.train_seconds}
 
-    @contextmanager
-    def timing(self, part: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[part] += time.perf_counter() - start
+    def timing(self, part: str) -> AbstractContextManager[None]:
+        return self._phases.timing(part)
 
     def log(self, **row: Any) -> None:
         """Append a row to the metrics. Values that are not defined yet are stored as null."""
@@ -126,6 +128,9 @@ class Run:
 
     def finish(self, device: torch.device | None = None, **results: Any) -> dict[str, Any]:
         """Write the summary, which is the only proof that the notebook ran to its end."""
+        for name in SCORES:
+            if name in results and not np.isfinite(np.asarray(results[name], float)).all():
+                raise FloatingPointError(f"the {name.removesuffix('s')} is not finite")
         device = device or torch.device("cpu")
         gpu = f", {torch.cuda.get_device_name(device)}" if device.type == "cuda" else ""
         summary = {
@@ -141,7 +146,8 @@ class Run:
         }
         name = store.PENDING if "launcher" in self._job else store.SUMMARY
         store.write_record(self.folder / name, summary)
-        self._lock.release()
+        if self._lock:
+            self._lock.close()
         return results
 
     def _checkpoint(self, state: Any) -> None:

@@ -1,6 +1,5 @@
 """The base of all settings: frozen, no unknown keys, and one-line errors."""
 
-import io
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
@@ -12,9 +11,9 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from ruamel.yaml import YAML, YAMLError
 
 from laprl.study.errors import UserError, choose, unknown
+from laprl.study.yaml import read_yaml
 
 
 def _not_a_flag(value: object) -> object:
@@ -89,18 +88,6 @@ def layer(*layers: Mapping[str, Any]) -> dict[str, Any]:
                 inner = layer(below if isinstance(below, dict) else {}, inner)
             merged[key] = inner
     return merged
-
-
-def read_yaml(text: str, name: str) -> Any:
-    """YAML 1.2, as DVC reads it: `1e-4`, `5e7` and `50_000_000` are numbers."""
-    try:
-        return YAML(typ="safe", pure=True).load(io.StringIO(text))
-    except YAMLError as error:
-        if lines := [n for n, line in enumerate(text.splitlines(), 1) if "\xa0" in line]:
-            raise UserError(f"{name}, line {lines[0]}: a no-break space is no YAML space") from None
-        mark = getattr(error, "problem_mark", None)
-        cause = " ".join(str(getattr(error, "problem", error)).split())[:120]
-        raise UserError(f"{name}{f', line {mark.line + 1}' if mark else ''}: {cause}") from None
 
 
 def parse_overrides(assignments: list[str]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from laprl.agents.methods import METHODS
+from laprl.envs.spaces import Layout
 from laprl.study.errors import UserError
 from laprl.study.schema import Amount, Count, Fraction, Positive, Schema, Seed, Whole
 
@@ -100,6 +101,16 @@ class Emulator(Schema):
     noop_max: Annotated[Whole, Field(le=1000)] = 30
     sticky: Fraction = 0.0
     life_loss: bool = True
+    fire: bool = True
+    """The step after a lost life presses FIRE."""
+
+
+class Observation(Schema):
+    """How a Gymnasium environment's observations are read. A run records what was decided."""
+
+    layout: Layout = "auto"
+    loose_bounds: list[Positive] | None = None
+    """Bounds that only mean "large", and rescale nothing. None finds them by random play."""
 
 
 class Evaluation(Schema):
@@ -136,6 +147,7 @@ class PQNSettings(RunSettings):
     network: Network = Network()
     laplacian: Laplacian = Laplacian()
     atari: Emulator = Emulator()
+    observation: Observation = Observation()
     world: World = World()
     evaluation: Evaluation = Evaluation()
     log_points: Count = 200
@@ -232,6 +244,7 @@ class GridSettings(RunSettings, Loss, World):
     agent: Literal["uniform", "ppo", "vpg", "dqn"] = "ppo"
     objective: Literal["gdo", "ggdo", "allo", "agdo"] = "agdo"
     barrier: Positive | None = 2.5
+    dual_lr: Amount = 5e-5
     seed: Seed = 0
     preset: str = "paper"
     dim: Dim = 11

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -40,29 +41,41 @@ RESULT_FILES += (EIGENVECTORS, EXACT, POLICY)
 
 def write_atomically(path: Path, data: bytes | str) -> None:
     """Readers see the old file or the new one, even after a crash or on a full disk."""
-    partial = path.with_name(f"{path.name}.partial")
+    write_together({path: data})
+
+
+def write_together(files: Mapping[Path, bytes | str]) -> None:
+    """Write them all beside their places, and only then move each into its own, in order."""
+    partials = {path: path.with_name(f"{path.name}.partial") for path in files}
     try:
-        with partial.open("wb") as file:
-            file.write(data.encode() if isinstance(data, str) else data)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        for path, data in files.items():
+            with partials[path].open("wb") as file:
+                file.write(data.encode() if isinstance(data, str) else data)
+                file.flush()
+                os.fsync(file.fileno())
+        for path, partial in partials.items():
+            partial.replace(path)
     except OSError as error:
-        partial.unlink(missing_ok=True)
+        for partial in partials.values():
+            partial.unlink(missing_ok=True)
         raise OSError(error.errno, error.strerror, str(path)) from None
 
 
-def write_record(path: Path, values: dict[str, Any]) -> None:
-    write_atomically(
-        path, json.dumps({"format": FORMAT, **values}, indent=1, allow_nan=False) + "\n"
-    )
+def record_text(values: Mapping[str, Any]) -> str:
+    return json.dumps({"format": FORMAT, **values}, indent=1, allow_nan=False) + "\n"
+
+
+def write_record(path: Path, values: Mapping[str, Any]) -> None:
+    write_atomically(path, record_text(values))
 
 
 def read_record(path: Path) -> dict[str, Any]:
     try:
-        record: dict[str, Any] = json.loads(path.read_bytes())
-    except ValueError:
-        raise UserError(f"{path} is damaged; delete it to have it made again") from None
+        record = json.loads(path.read_bytes())
+    except (ValueError, RecursionError):
+        record = None
+    if not isinstance(record, dict):
+        raise UserError(f"{path} is damaged, or no file of laprl's; restore it or delete it")
     check_format(path, record.get("format"))
     return record
 

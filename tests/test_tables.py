@@ -1,0 +1,176 @@
+"""A study's tables change row by row, and reports replace only their own files."""
+
+import json
+import os
+import shutil
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from commands import TINY_GRID, edit_notebook, laprl, refusal, run, start, wait_for
+
+from laprl.pipeline import project
+from laprl.pipeline.params import read_params
+from laprl.pipeline.plan import matching, plan
+from laprl.pipeline.tables import Tables
+
+pytestmark = pytest.mark.usefixtures("elsewhere")
+RESULTS = Path("results/s")
+TIMINGS = ["train_seconds", "peak_memory_mb", "steps_per_second"]
+
+
+def write_params(folder=Path(), seeds=(0, 1), **more):
+    settings = {name: value for name, value in TINY_GRID.items() if name != "map"} | more
+    grid = {"seeds": seeds, "settings": settings}
+    grid["experiments"] = {"e": {"maps": "GridMaze-9", "variants": {"v": {}}}}
+    pqn = {"envs": "CartPole-v1", "methods": "F:S-BP", "seeds": 0, "shapley_episodes": 1}
+    pqn["settings"] = {"steps": 2048, "evaluation": {"episodes": 1}}
+    (folder / "params.yaml").write_text(json.dumps({"studies": {"s": {"grid": grid, "pqn": pqn}}}))
+
+
+def contents(folder=RESULTS):
+    frames = {path.name: pd.read_csv(path, dtype=str) for path in folder.glob("*.csv")}
+    texts = {name: f.drop(columns=TIMINGS, errors="ignore").to_csv() for name, f in frames.items()}
+    return texts | {"study.json": (folder / "study.json").read_text()}
+
+
+def files(folder):
+    paths = (path for path in folder.rglob("*") if path.is_file() and "runs" not in path.parts)
+    return {path: path.read_bytes() for path in paths}
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("whole")
+    write_params(folder)
+    run("laprl", "study", "s", cwd=folder)
+    return folder / RESULTS
+
+
+@pytest.fixture
+def clone(whole, elsewhere):
+    """The tables without the run store."""
+    write_params()
+    shutil.copytree(whole, RESULTS, ignore=shutil.ignore_patterns("runs"))
+
+
+def test_three_partial_launches_give_the_tables_of_one(whole, capsys):
+    write_params()
+    launches = {"--only=e:*seed 1": "lacks 3", "--only=f:s-bp": "lacks 1", "--missing": "complete"}
+    for (flag, outcome), trained in zip(launches.items(), (1, 2, 1), strict=True):
+        assert outcome in laprl(capsys, "study", "s", flag)
+        assert len(list(RESULTS.rglob("summary.json"))) == trained
+        shutil.rmtree(RESULTS / "runs")
+    assert contents() == contents(whole)
+    assert "grid: 2 done, 0 missing" in laprl(capsys, "study", "s", "--missing", "--dry-run")
+
+
+def test_a_killed_study_leaves_every_committed_row_and_figure():
+    shutil.copytree(project.template() / "results/breakout", "results/breakout")
+    folder = Path("results/breakout")
+    before, launcher = files(folder), start("laprl", "study", "breakout")
+    wait_for(lambda: list(folder.rglob("config.json")))
+    os.killpg(launcher.pid, signal.SIGKILL)
+    launcher.communicate(timeout=120)
+    for path, content in before.items():
+        if path.parent == folder and path.suffix == ".csv" and path.stem != "aggregate":
+            rows = pd.read_csv(project.template() / path, dtype=str)
+            rows = rows.drop(columns="stale", errors="ignore")
+            pd.testing.assert_frame_equal(pd.read_csv(path, dtype=str)[list(rows)], rows)
+        elif path.name != "study.json":
+            assert path.read_bytes() == content
+
+
+def test_a_kill_between_two_tables_loses_no_row(whole, monkeypatch):
+    write_params()
+    shutil.copytree(whole, RESULTS)
+    name, study = read_params(Path("params.yaml")).find("s")
+    jobs, replace = plan(name, study), Path.replace
+    for survivors in range(8):
+        left = iter(range(survivors))
+        monkeypatch.setattr(Path, "replace", lambda *p, left=left: (next(left), replace(*p)))
+        with pytest.raises(StopIteration):
+            Tables(name, study, jobs, RESULTS).update(jobs)
+        assert contents() == contents(whole)
+
+
+def test_launches_that_end_together_all_get_their_rows_in(whole):
+    write_params()
+    shutil.copytree(whole / "runs", RESULTS / "runs")
+    name, study = read_params(Path("params.yaml")).find("s")
+    jobs = plan(name, study)
+    launchers = [Tables(name, study, jobs, RESULTS) for _ in jobs]
+    with ThreadPoolExecutor(len(jobs)) as threads:
+        list(threads.map(lambda tables, job: tables.update([job]), launchers, jobs))
+    assert contents() == contents(whole)
+
+
+@pytest.mark.usefixtures("clone")
+def test_rows_of_other_code_are_kept_and_marked_and_those_of_other_settings_are_not(capsys):
+    shutil.copytree(project.template() / "notebooks", "notebooks")
+    edit_notebook(project.notebook("train_grid"), "world.reset()", "world.reset(); pass")
+    assert "stale (train_grid.ipynb changed)" in laprl(capsys, "study", "s", "--dry-run")
+    assert "complete; 2 runs are marked stale" in laprl(capsys, "study", "s", "--keep-stale")
+    assert pd.read_csv(RESULTS / "grid_runs.csv").stale.tolist() == [1, 1]
+    assert pd.read_csv(RESULTS / "runs.csv").stale.tolist() == [0]
+    write_params(slip=0.1)
+    assert "grid: 0 done, 2 missing" in laprl(capsys, "study", "s", "--keep-stale", "--dry-run")
+
+
+@pytest.mark.usefixtures("clone")
+def test_rows_that_leave_the_study_are_put_aside(capsys):
+    write_params(seeds=[0])
+    laprl(capsys, "study", "s", "--missing")
+    assert pd.read_csv(RESULTS / "grid_runs.csv").stale.tolist() == [0, 1]
+    laprl(capsys, "study", "s", "--keep-stale")
+    assert pd.read_csv(RESULTS / "grid_runs.csv").seed.tolist() == [0]
+    assert pd.read_csv(next(RESULTS.glob("runs/dropped/*/grid_runs.csv"))).seed.tolist() == [1]
+
+
+@pytest.mark.usefixtures("clone")
+def test_a_damaged_table_is_named_before_any_work(capsys):
+    with (RESULTS / "scores.csv").open("a") as table:
+        table.write(">>>>>>> theirs\n")
+    assert "scores.csv, line 3" in refusal(capsys, "study", "s")
+
+
+def test_a_pattern_takes_whole_words_where_it_can():
+    jobs = plan(*read_params(project.params_file()).find("quick"))
+    assert {job.keys["method"] for job in matching(jobs, "pqn:s")} == {"PQN:S"}
+    assert {job.keys["method"] for job in matching(jobs, "L:*-BP")} == {"L:S-BP", "L:SA-BP"}
+    assert {job.keys["game"] for job in matching(jobs, "break")} == {"breakout"}
+
+
+@pytest.mark.usefixtures("clone")
+def test_a_report_replaces_only_its_own_files_and_only_if_it_succeeds(capsys):
+    def notebook(*lines):
+        source = "\n".join(["from pathlib import Path", "out = Path(job['out'])", *lines])
+        cell = {"cell_type": "code", "id": "a", "metadata": {}, "source": source}
+        about = {"metadata": {"language_info": {"name": "python"}}, "nbformat": 4}
+        cells = [cell | {"outputs": [], "execution_count": None}]
+        text = json.dumps({"cells": cells, "nbformat_minor": 5, **about})
+        Path("notebooks/report_grid.ipynb").write_text(text)
+
+    figures, command = RESULTS / "figures/grid", ("report", "--study", "s", "--part", "grid")
+    for folder in (figures, RESULTS / "tables/grid", Path("notebooks")):
+        folder.mkdir(parents=True)
+    for name in ("figure_mine.png", "figure2_fixed.png"):
+        (figures / name).write_text("old")
+    before = files(RESULTS)
+
+    notebook("(out / 'first.txt').touch()", "1 / 0")
+    assert "ZeroDivisionError" in refusal(capsys, *command)
+    after = files(RESULTS)
+    assert after.pop(RESULTS / "failed.report_grid.executed.ipynb")
+    assert after == before
+
+    notebook("(out / 'first.txt').touch()")
+    laprl(capsys, *command)
+    assert [path.name for path in figures.iterdir()] == ["figure_mine.png"]
+    notebook("(out / 'scores.csv').touch()")
+    assert "scores.csv is from no report" in refusal(capsys, *command)
+    notebook("(out / 'second.txt').touch()")
+    laprl(capsys, *command)
+    assert [path.name for path in RESULTS.glob("*.txt")] == ["second.txt"]
