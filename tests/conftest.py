@@ -6,6 +6,8 @@ import matplotlib
 import pytest
 import torch
 
+from laprl.launch import forks
+
 torch.set_num_threads(1)
 matplotlib.use("agg")
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -27,6 +29,12 @@ def elsewhere(tmp_path, monkeypatch):
     for name, module in list(sys.modules.items()):
         if str(vars(module).get("__file__") if module else "").startswith(str(tmp_path)):
             del sys.modules[name]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _warm_kernels():
+    """For the commands that run in this process."""
+    forks.warm_up(training=True)
 
 
 def pytest_runtest_setup(item):

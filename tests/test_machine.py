@@ -11,7 +11,6 @@ import torch
 from commands import TINY_GRID, refusal, run, sets, summary
 
 from laprl import __main__
-from laprl.launch.notebooks import thread_variables
 from laprl.launch.pool import fits, lanes, local_slots, slots
 from laprl.launch.slurm import requirements
 from laprl.pipeline.params import Executor, Slurm
@@ -77,15 +76,11 @@ def test_braces_a_long_tmpdir_and_omp_num_threads():
     scratch.mkdir()
     environment = os.environ | {"TMPDIR": str(scratch), "OMP_NUM_THREADS": "1"}
     settings = sets(TINY_GRID | {"threads": None})
-    run("laprl", "train", "grid", "--out", "a{b}", *settings, env=environment)
+    environment.pop("OMP_WAIT_POLICY", None)
+    shown = environment | {"OMP_DISPLAY_ENV": "verbose"}
+    output = run("laprl", "train", "grid", "--out", "a{b}", *settings, env=shown)
+    assert "GOMP_SPINCOUNT = '0'" in output  # Threads sleep while they wait.
     assert summary(Path("a{b}"))["threads"] == 1
-
-
-def test_threads_sleep_while_they_wait_unless_told_otherwise(monkeypatch):
-    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
-    assert thread_variables(2)["OMP_WAIT_POLICY"] == "PASSIVE"
-    monkeypatch.setenv("OMP_WAIT_POLICY", "ACTIVE")
-    assert thread_variables(2)["OMP_WAIT_POLICY"] == "ACTIVE"
 
 
 def test_windows_is_refused_in_one_line(monkeypatch, capsys):

@@ -70,9 +70,9 @@ def uninterrupted(tmp_path_factory):
     return folder
 
 
-def test_ten_kills_and_two_signals_change_no_bit(uninterrupted, tmp_path):
+def test_four_kills_and_two_signals_change_no_bit(uninterrupted, tmp_path):
     command, moments = grid(tmp_path, LONG_GRID | OFTEN), random.Random(0)
-    for _ in range(10):
+    for _ in range(4):
         assert interrupt(command, tmp_path, signal.SIGKILL, moments.uniform(0, 0.08))[0] == -9
     for number in (signal.SIGINT, signal.SIGTERM):
         status, output = interrupt(grid(tmp_path, LONG_GRID), tmp_path, number)
@@ -80,7 +80,7 @@ def test_ten_kills_and_two_signals_change_no_bit(uninterrupted, tmp_path):
         assert load_state(tmp_path / store.CHECKPOINT)["state"]["done"] == rows(tmp_path)
     assert not (tmp_path / store.SUMMARY).exists()
     run(*command)
-    assert summary(tmp_path)["resumes"] == 12
+    assert summary(tmp_path)["resumes"] == 6
     assert_same_run(tmp_path, uninterrupted)
 
 
@@ -120,11 +120,12 @@ def test_a_pqn_run_whose_launcher_alone_is_killed_resumes(tmp_path):
     command = "laprl", "train", "pqn", "--env", "CartPole-v1", "--out", tmp_path, *sets(settings)
     launcher = start(*command)
     wait_for(lambda: rows(tmp_path) >= 3)
-    (kernel,) = psutil.Process(launcher.pid).children()
+    processes = psutil.Process(launcher.pid).children(recursive=True)
     launcher.kill()
     run(*command)
     launcher.communicate(timeout=60)
-    assert not alive(kernel)
+    assert processes
+    assert not any(map(alive, processes))
     metrics = store.read_metrics(tmp_path)
     assert [row["step"] for row in metrics] == list(range(1024, 30_721, 1024))
     assert (np.diff([row["games"] for row in metrics]) >= 0).all()

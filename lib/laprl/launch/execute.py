@@ -1,13 +1,11 @@
 """The launcher's side of one run: claim its folder, run its notebook, record how it ended."""
 
-import json
 import os
 import time
 from contextlib import suppress
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from laprl.launch.kernel import CODE_VARIABLE, STOP_VARIABLE
-from laprl.launch.notebooks import NotebookError, run_notebook, thread_variables
+from laprl.launch.notebooks import NotebookError, run_notebook
 from laprl.pipeline.identity import CodeChangedError, changed_files
 from laprl.pipeline.jobs import Job, code_for
 from laprl.study import provenance, store
@@ -70,11 +68,9 @@ def _train(job: Job, threads: int, gpu: str | None) -> None:
     parameters["commit"] = provenance.commit(job.notebook.parent)
     if job.parent:
         parameters["run"] = str(job.parent.folder)
-    environment = {**thread_variables(threads), STOP_VARIABLE: str(folder / store.STOP)}
-    environment[CODE_VARIABLE] = json.dumps(job.code)
-    if gpu is not None:
-        environment["CUDA_VISIBLE_DEVICES"] = gpu
-    run_notebook(job.notebook, folder / store.NOTEBOOK, parameters, environment)
+    environment = {} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu}
+    options: dict[str, Any] = {"threads": threads, "code": job.code, "stop": folder / store.STOP}
+    run_notebook(job.notebook, folder / store.NOTEBOOK, parameters, environment, **options)
 
     if not (folder / store.PENDING).exists():  # sys.exit(0) in a cell looks like success.
         raise UserError("the notebook ended before run.finish()")

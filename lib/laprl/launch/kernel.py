@@ -4,20 +4,21 @@ A signal to stop only asks the loop to checkpoint. Each module of the run's code
 is imported, so no edit can slip in between the launcher's check and the run.
 """
 
-import json
+import gc
+import multiprocessing
 import os
 import signal
 import sys
+from collections.abc import Mapping
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
+from threading import Thread
 from types import CodeType
 from typing import Any
 
 from laprl.pipeline.identity import Code, CodeChangedError, examine
 from laprl.study.own_code import use_working_folder
-
-STOP_VARIABLE, CODE_VARIABLE = "LAPRL_STOP_FILE", "LAPRL_CODE"
 
 
 class Guard(MetaPathFinder):
@@ -44,14 +45,33 @@ class Guard(MetaPathFinder):
         return spec
 
 
-if __name__ == "__main__":
+def serve(
+    words: list[str], environment: Mapping[str, str], threads: int, code: Code, stop: Path | None
+) -> None:
+    """Become a kernel, in a process that has just been forked."""
+    os.setsid()  # Ctrl-C is for the launcher.
+    os.environ.clear()
+    os.environ.update(environment)
+    gc.freeze()
+    gc.enable()
+    if numpy := sys.modules.get("numpy"):  # Or every kernel would draw the same numbers.
+        numpy.random.seed()
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.seed()
+        torch.set_num_threads(threads)
     use_working_folder()
-    sys.meta_path.insert(0, Guard(json.loads(os.environ.pop(CODE_VARIABLE, "{}"))))
-    if stop := os.environ.pop(STOP_VARIABLE, None):
-        # Slurm signals every process of a job, and by default these would kill the kernel at once.
-        for number in (signal.SIGTERM, signal.SIGUSR2):
-            signal.signal(number, lambda *_: Path(stop or "").touch())
+    sys.meta_path.insert(0, Guard(code))
+    # Slurm signals every process of a job, and by default these would kill the kernel at once.
+    for number in (signal.SIGTERM, signal.SIGUSR2):
+        signal.signal(number, (lambda *_: stop.touch()) if stop else signal.SIG_DFL)
+    Thread(target=_end_with, args=[multiprocessing.parent_process()], daemon=True).start()
+    multiprocessing.set_start_method(None, force=True)  # As in any other Python.
 
     from ipykernel.kernelapp import launch_new_instance
 
-    launch_new_instance()
+    launch_new_instance([*words, f"--IPKernelApp.parent_handle={os.getppid()}"])
+
+
+def _end_with(launcher: multiprocessing.process.BaseProcess) -> None:
+    launcher.join()
+    os._exit(1)

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,14 +10,12 @@ from typing import Any
 import papermill
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
+from jupyter_client.provisioning import LocalProvisioner
 from nbclient.exceptions import DeadKernelError
 
+from laprl.launch import forks, kernel
+from laprl.pipeline.identity import Code
 from laprl.study.errors import one_line
-
-LONGEST_TMPDIR = 70
-"""A socket's path has about 100 characters at most."""
-# Without these, glibc returns each large temporary to the system and faults it in again.
-ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 
 class NotebookError(Exception):
@@ -31,20 +28,25 @@ class NotebookError(Exception):
 
 
 def run_notebook(
-    source: Path, executed: Path, job: Mapping[str, Any], environment: Mapping[str, str]
+    source: Path,
+    executed: Path,
+    job: Mapping[str, Any],
+    environment: Mapping[str, str] | None = None,
+    *,
+    threads: int = 1,
+    code: Code | None = None,
+    stop: Path | None = None,
 ) -> None:
-    """Execute `source` with the one parameter `job`, and save it as `executed`."""
-    command = [sys.executable, "-P", "-m", "laprl.launch.kernel", "-f", "{connection_file}"]
-    variables = {
-        **ALLOCATOR,
-        **environment,
-        "MPLBACKEND": "module://matplotlib_inline.backend_inline",
-    }
-    spec = KernelSpec(
-        argv=[*command, "--HistoryManager.enabled=False", "--log-level=ERROR"],
-        env={name: value.replace("$", "$$") for name, value in variables.items()},
-        language="python",
-    )
+    """Execute `source` with the one parameter `job`, and save it as `executed`.
+
+    A training run gives the `code` that it must find, and the file that asks it to `stop`.
+    """
+    forks.warm_up(training=code is not None)
+    variables = {**forks.WAITING, **os.environ, **forks.ENVIRONMENT, **(environment or {})}
+    variables |= dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(threads))
+    del variables["PYTHONSAFEPATH"]
+    words = ["-f", "{connection_file}", "--HistoryManager.enabled=False", "--log-level=ERROR"]
+    spec = KernelSpec(argv=words, language="python")
 
     class OwnSpec(KernelSpecManager):
         """A stale kernelspec of the user's must not win over the active environment."""
@@ -52,20 +54,22 @@ def run_notebook(
         def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
             return spec
 
+    class Forking(LocalProvisioner):
+        async def launch_kernel(self, cmd: list[str], **_: Any) -> Any:
+            process: Any = forks.fork(kernel.serve, cmd, variables, threads, code or {}, stop)
+            self.process, self.pid, self.pgid = process, process.pid, process.pid
+            return self.connection_info
+
     logging.getLogger("papermill").setLevel(logging.CRITICAL)
-    parent = None if len(os.fsencode(tempfile.gettempdir())) <= LONGEST_TMPDIR else "/tmp"
-    with tempfile.TemporaryDirectory(prefix="laprl-", dir=parent) as sockets:
+    with tempfile.TemporaryDirectory(prefix="laprl-", dir=forks.socket_folder()) as sockets:
 
         class Manager(AsyncKernelManager):
             """Parallel kernels race for TCP ports, so each has socket files of its own."""
 
             def __init__(self, **options: Any) -> None:
-                place = {
-                    "transport": "ipc",
-                    "ip": f"{sockets}/k",
-                    "connection_file": f"{sockets}/c",
-                }
-                super().__init__(**options, **place, kernel_spec_manager=OwnSpec())
+                place = {"ip": f"{sockets}/k", "connection_file": f"{sockets}/c"}
+                super().__init__(**options, **place, transport="ipc", kernel_spec_manager=OwnSpec())
+                self.provisioner = Forking(kernel_spec=spec, parent=self)
 
         try:
             papermill.execute_notebook(
@@ -86,20 +90,6 @@ def run_notebook(
             raise NotebookError(
                 "DeadKernelError", "the kernel was killed; out of memory?"
             ) from None
-
-
-def thread_variables(threads: int) -> dict[str, str]:
-    """PyTorch gets `threads`. NumPy gets one, or its pool would spin against PyTorch's.
-
-    A thread that spins while it waits starves the one it waits for, as soon as any other process
-    wants a core.
-    """
-    return {
-        "OMP_NUM_THREADS": str(threads),
-        "MKL_NUM_THREADS": str(threads),
-        "OPENBLAS_NUM_THREADS": "1",
-        "OMP_WAIT_POLICY": os.environ.get("OMP_WAIT_POLICY", "PASSIVE"),
-    }
 
 
 def _literal(path: Path) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 import nbformat
 
-from laprl.launch.notebooks import NotebookError, run_notebook, thread_variables
+from laprl.launch.notebooks import NotebookError, run_notebook
 from laprl.pipeline import project
 from laprl.pipeline.params import Report, Study
 from laprl.pipeline.plan import plan
@@ -78,7 +78,7 @@ def _draw(part: str, out: Path, job: dict[str, Any]) -> None:
     with tempfile.TemporaryDirectory(prefix="laprl-") as folder:
         scratch, source = Path(folder), project.notebook(NOTEBOOKS[part])
         try:
-            run_notebook(source, scratch / name, job | {"out": folder}, thread_variables(1))
+            run_notebook(source, scratch / name, job | {"out": folder})
         except NotebookError as error:
             with suppress(OSError):
                 failed.write_bytes((scratch / name).read_bytes())

@@ -103,8 +103,7 @@ class Run:
             self._polled = now
             if progress is not None:
                 (self.folder / store.PROGRESS).write_text(f"{progress:.6f}")
-            orphaned = self._job.get("launcher", os.getppid()) != os.getppid()
-            stop = orphaned or (self.folder / store.STOP).exists()
+            stop = (self.folder / store.STOP).exists()
         if state is not None and (due or stop):
             self._checkpoint(state())
         if stop:

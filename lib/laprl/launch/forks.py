@@ -1,0 +1,77 @@
+"""Kernels are forked from one process that has loaded PyTorch, which saves each of them seconds.
+
+That process imports none of the code in a run's identity: every kernel reads that afresh.
+"""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from multiprocessing import forkserver
+from multiprocessing.context import ForkServerProcess
+from threading import Lock
+from typing import Any
+
+LONGEST_TMPDIR = 60
+"""A socket's path has about 100 characters at most."""
+FOR_ALL = ["laprl.launch.warm", "ipykernel.kernelapp", "ipykernel.ipkernel", "ruamel.yaml"]
+FOR_TRAINING = ["torch", "gymnasium", "ale_py.vector_env", "pydantic.main", "matplotlib.pyplot"]
+FOR_TRAINING += ["scipy.sparse.linalg", "scipy.sparse.csgraph", "scipy.ndimage"]
+ENVIRONMENT = {
+    "PYTHONSAFEPATH": "1",
+    "MPLBACKEND": "module://matplotlib_inline.backend_inline",
+    # Without these, glibc returns each large temporary to the system and faults it in again.
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    # NumPy's pool would spin against PyTorch's.
+    "OPENBLAS_NUM_THREADS": "1",
+}
+WAITING = {"OMP_WAIT_POLICY": "PASSIVE"}
+"""A thread that spins starves the one it waits for, once any other process wants a core."""
+_starting = Lock()
+
+
+class Forked(ForkServerProcess):
+    """A forked process, with as much of `subprocess.Popen` as Jupyter uses."""
+
+    stdin = stdout = stderr = None
+
+    def poll(self) -> int | None:
+        with _starting:
+            return self.exitcode
+
+    wait = poll  # Jupyter waits only for a process that it has seen end.
+
+    def send_signal(self, number: int) -> None:
+        if self.pid and self.poll() is None:
+            os.kill(self.pid, number)
+
+
+def fork(function: Callable[..., None], *arguments: Any) -> Forked:
+    with _starting:  # Starting one process reaps the others, which is not safe across threads.
+        process = Forked(target=function, args=arguments)
+        process.start()
+    return process
+
+
+def warm_up(training: bool) -> None:
+    """Start the process to fork from, if it is not running."""
+    # Optimisers load the compiler. It may look at a GPU, which a fork could then not use.
+    compiler = [] if shutil.which("nvidia-smi") else ["torch._dynamo"]
+    with _starting:
+        before, scratch = dict(os.environ), tempfile.tempdir
+        try:
+            os.environ.update(WAITING | before | ENVIRONMENT)
+            tempfile.tempdir = socket_folder()
+            forkserver.set_forkserver_preload(FOR_ALL + training * (FOR_TRAINING + compiler))
+            forkserver.ensure_running()
+        finally:
+            tempfile.tempdir = scratch
+            for name in {*WAITING, *ENVIRONMENT} - before.keys():
+                del os.environ[name]
+            os.environ.update(before)
+
+
+def socket_folder() -> str:
+    folder = tempfile.gettempdir()
+    return folder if len(os.fsencode(folder)) <= LONGEST_TMPDIR else "/tmp"

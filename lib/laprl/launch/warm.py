@@ -1,0 +1,8 @@
+"""The first import of the process that kernels are forked from."""
+
+import gc
+import signal
+
+gc.disable()  # The imports that follow make no garbage, and would be searched for it many times.
+for number in (signal.SIGTERM, signal.SIGUSR2):  # It ends when its launcher and kernels have.
+    signal.signal(number, signal.SIG_IGN)
