@@ -23,7 +23,7 @@ figures: $(READY)
 		laprl report --study "$$(basename "$$(dirname "$$file")")" || exit; done
 
 lab: $(READY)
-	$(RUN) jupyter lab notebooks
+	$(RUN) OMP_WAIT_POLICY=$${OMP_WAIT_POLICY:-PASSIVE} jupyter lab notebooks
 
 bench: $(READY)
 	$(RUN) python benchmarks/bench.py

@@ -4,6 +4,8 @@ Every figure is a median over repeats, and the repeats are interleaved. Run it o
 """
 
 import argparse
+import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -64,6 +66,17 @@ def pqn_loop(method: str, rollouts: int, overrides: dict[str, Any]) -> dict[str,
     }
 
 
+def beside_a_busy_process(overrides: dict[str, Any]) -> dict[str, float]:
+    """A rollout of PQN:S on all cores, alone and beside a process that keeps one core busy."""
+    alone = pqn_loop("PQN:S", 1, overrides)["steps/s"]
+    with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
+        try:
+            beside = pqn_loop("PQN:S", 1, overrides)["steps/s"]
+        finally:
+            busy.kill()
+    return {"time beside a busy process, over time alone": alone / beside}
+
+
 def machine() -> dict[str, float]:
     """The emulator and matrix products alone, on all cores, and the limit that they set."""
     threads, rng = cores(), np.random.default_rng(0)
@@ -122,7 +135,7 @@ def main() -> None:
 
     loops, parts = [], []
     for _ in range(options.repeats):
-        parts.append(machine() | grid_updates())
+        parts.append(machine() | grid_updates() | beside_a_busy_process(parse_overrides(options.set)))
         for method in options.methods:
             loops.append(
                 {"method": method}
@@ -131,7 +144,7 @@ def main() -> None:
     gpu = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""
     print(f"{provenance.processor()}, {cores()} cores{gpu}", *options.set)
     for name in parts[0]:
-        print(f"{name}: {median(part[name] for part in parts):,.1f}")
+        print(f"{name}: {median(part[name] for part in parts):,.2f}")
     if loops:
         print(
             pd.DataFrame(loops)

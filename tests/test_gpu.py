@@ -13,8 +13,7 @@ from laprl.agents.rollout import Rollout
 from laprl.study.build_pqn import make_device, make_envs, make_learner, make_network
 from laprl.study.resolve import resolve_pqn
 
-# The CPU cases keep these tests honest on machines that cannot run the CUDA ones.
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+from laprl.study.clock import Phases
 
 
 def collected(device, **overrides):
@@ -48,16 +47,22 @@ def gradient(parts):
     return torch.cat([parameter.grad.flatten().cpu() for parameter in parts[0].parameters()])
 
 
-@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize(
-    ("precision", "error"), [("float32", 0.01), ("tf32", 0.1), ("bfloat16", 0.3)]
+    ("device", "precision", "error"),
+    [
+        ("cpu", "bfloat16", 0.3),  # The one case that differs from the plain one without a GPU.
+        *(
+            pytest.param("cuda", *case, marks=pytest.mark.gpu)
+            for case in [("float32", 0.01), ("tf32", 0.1), ("bfloat16", 0.3)]
+        ),
+    ],
 )
 def test_each_precision_gives_the_plain_gradient(device, precision, error):
     plain, fast = collected("cpu"), collected(device, precision=precision)
     assert torch.equal(fast[2].observations.cpu(), plain[2].observations)
     assert (fast[2].observations.dtype, fast[2].observations.device.type) == (torch.uint8, device)
     expected = gradient(plain)
-    assert (gradient(fast) - expected).norm() < error * expected.norm()
+    assert 0 < (gradient(fast) - expected).norm() < error * expected.norm()
     assert fast[2].features.dtype == fast[1].objective.duals.dtype == torch.float32
 
 
@@ -72,6 +77,17 @@ def test_an_update_never_waits_for_the_device():
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert not torch.equal(network.head[-1].weight, before)
+
+
+@pytest.mark.gpu
+def test_a_phase_is_charged_with_the_work_that_it_queued():
+    phases, matrix = Phases(), torch.randn(4096, 4096, device="cuda")
+    with phases.timing("products"):
+        for _ in range(50):
+            product = matrix @ matrix
+    with phases.timing("reading"):
+        product[0, 0].item()
+    assert phases.seconds()["products"] > phases.seconds()["reading"]
 
 
 @pytest.mark.gpu
