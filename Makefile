@@ -4,7 +4,7 @@ VENV ?= .venv
 RUN = . "$(VENV)/bin/activate" &&
 READY = $(VENV)/.installed
 
-.PHONY: repro test test-slurm figures lab bench gpu
+.PHONY: repro test test-lowest test-slurm figures lab bench gpu lock
 
 repro: $(READY)
 	@# A ZIP download is no git repository.
@@ -14,6 +14,21 @@ repro: $(READY)
 test: $(READY)
 	$(RUN) ruff check . && ruff format --check . && mypy
 	$(RUN) pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# The wheel, at every floor in pyproject.toml, beside an older Stable-Baselines3.
+LOWEST = $(VENV)-lowest
+test-lowest:
+	$(PYTHON) -m venv --clear "$(LOWEST)"
+	"$(LOWEST)/bin/python" -m pip install --quiet ".[dev]" stable-baselines3==2.6.0 \
+		$$(sed -nE 's/^    "([a-z-]+)(\[.*\])?>=([0-9.]+).*/\1==\3/p' pyproject.toml)
+	"$(LOWEST)/bin/python" -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(TESTS)
+
+# The newest versions that pyproject.toml allows, with the PyTorch that is locked now.
+lock:
+	$(PYTHON) -m venv --clear "$(VENV)"
+	$(RUN) python -m pip install --quiet --editable ".[dev]" "$$(grep ^torch== requirements.lock)"
+	$(RUN) python -m pip freeze --exclude-editable | sed 's/+.*//' \
+		| grep -vE '^(nvidia|cuda|triton)' > requirements.lock
 
 test-slurm: $(READY)
 	$(RUN) bash tests/slurm/cluster.sh pytest -m slurm
@@ -31,7 +46,7 @@ bench: $(READY)
 gpu: $(READY)
 	$(RUN) bash benchmarks/gpu.sh
 
-$(READY): pyproject.toml
+$(READY): pyproject.toml requirements.lock
 	$(PYTHON) -m venv "$(VENV)"
-	$(RUN) python -m pip install --quiet --editable ".[dev]"
+	$(RUN) python -m pip install --quiet --constraint requirements.lock --editable ".[dev]"
 	touch "$@"

@@ -1,4 +1,4 @@
-# For conda, mamba or micromamba, from the repository's root. pyproject.toml pins the rest.
+# For conda, mamba or micromamba, from the repository's root. requirements.lock pins the rest.
 name: laprl
 channels:
   - conda-forge
@@ -8,4 +8,5 @@ dependencies:
   - git
   - make
   - pip:
+      - --constraint requirements.lock
       - --editable .[dev]

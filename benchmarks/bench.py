@@ -135,7 +135,9 @@ def main() -> None:
 
     loops, parts = [], []
     for _ in range(options.repeats):
-        parts.append(machine() | grid_updates() | beside_a_busy_process(parse_overrides(options.set)))
+        parts.append(
+            machine() | grid_updates() | beside_a_busy_process(parse_overrides(options.set))
+        )
         for method in options.methods:
             loops.append(
                 {"method": method}

@@ -52,9 +52,9 @@ def laprl(capsys, *words):
     return output
 
 
-def run_cells(notebook, job=None, scope=None):
+def run_cells(notebook, job=None):
     """A notebook's code in this process, which spares the start of a kernel."""
-    scope = {} if scope is None else scope
+    scope = {"__name__": "__main__"}
     for cell in json.loads(notebook.read_text())["cells"]:
         if cell["cell_type"] == "code":
             exec("".join(line for line in cell["source"] if not line.startswith("%")), scope)

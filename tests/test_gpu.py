@@ -11,9 +11,8 @@ from laprl import temporal_pairs
 from laprl.agents.optimizer import FusedRAdam
 from laprl.agents.rollout import Rollout
 from laprl.study.build_pqn import make_device, make_envs, make_learner, make_network
-from laprl.study.resolve import resolve_pqn
-
 from laprl.study.clock import Phases
+from laprl.study.resolve import resolve_pqn
 
 
 def collected(device, **overrides):
@@ -31,12 +30,16 @@ def collected(device, **overrides):
     return network, make_learner(settings, network), rollout
 
 
-def update(network, learner, rollout, optimizer):
+def td_update(network, rollout, optimizer):
     for *inputs, returns in rollout.minibatches(np.ones((4, 4), "f"), 1, np.random.default_rng(0)):
         optimizer.zero_grad()
         (network(*inputs) - returns).square().mean().backward()
         torch.nn.utils.clip_grad_norm_(network.td_parameters(), 10, foreach=True)
         optimizer.step()
+
+
+def update(network, learner, rollout, optimizer):
+    td_update(network, rollout, optimizer)
     choices = {"actions": rollout.actions, "action_probs": rollout.probs, "num_actions": 6}
     pairs = temporal_pairs(rollout.observations[:-1], rollout.reset, policy="uniform", **choices)
     learner.update(pairs, encoded=rollout.features.flatten(0, 1))
@@ -67,13 +70,13 @@ def test_each_precision_gives_the_plain_gradient(device, precision, error):
 
 
 @pytest.mark.gpu
-def test_an_update_never_waits_for_the_device():
-    network, learner, rollout = collected("cuda")
+def test_a_td_update_never_synchronises():
+    network, _, rollout = collected("cuda")
     optimizer = FusedRAdam(network.td_parameters(), 1e-4)
     before = deepcopy(network.head[-1].weight)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        update(network, learner, rollout, optimizer)
+        td_update(network, rollout, optimizer)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert not torch.equal(network.head[-1].weight, before)

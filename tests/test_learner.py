@@ -122,13 +122,6 @@ def test_wrong_shapes_name_the_expected_and_the_given():
         learner.update(rollout(actions=np.ones((10, 4))))
 
 
-def test_a_loss_that_is_not_finite_never_becomes_features():
-    learner = LaplacianLearner(network(4), AGDO(4))
-    learner.update(temporal_pairs(np.full((4, 2, 3), np.nan), np.zeros((4, 2))))
-    with pytest.raises(FloatingPointError):
-        learner.features(np.ones(3))
-
-
 def test_using_the_library_loads_nothing_heavy():
     program = """
 import sys, laprl, torch

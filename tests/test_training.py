@@ -53,6 +53,7 @@ def test_a_run_leaves_its_record(breakout):
         "config.json",
         "metrics.jsonl",
         "weights.safetensors",
+        "readout.safetensors",
         "notebook.ipynb",
         "summary.json",
     }

@@ -11,10 +11,11 @@ from laprl._moved import OldPaths
 
 if TYPE_CHECKING:
     from laprl.laplacian.learner import LaplacianLearner
-    from laprl.laplacian.objectives import AGDO, ALLO, GDO, GGDO
-    from laprl.laplacian.pairs import temporal_pairs
+    from laprl.laplacian.objectives import AGDO, ALLO, GDO, GGDO, Objective
+    from laprl.laplacian.pairs import temporal_pairs, transition_pairs
     from laprl.laplacian.score import cosine_score
     from laprl.laplacian.spectrum import exact_spectrum
+    from laprl.study.inspection import load_run
 
 __all__ = [
     "AGDO",
@@ -22,19 +23,23 @@ __all__ = [
     "GDO",
     "GGDO",
     "LaplacianLearner",
+    "Objective",
     "cosine_score",
     "exact_spectrum",
+    "load_run",
     "temporal_pairs",
+    "transition_pairs",
 ]
 
 sys.meta_path.append(OldPaths())
 
 HOMES = {
-    **dict.fromkeys(["AGDO", "ALLO", "GDO", "GGDO"], "laplacian.objectives"),
+    **dict.fromkeys(["AGDO", "ALLO", "GDO", "GGDO", "Objective"], "laplacian.objectives"),
     "LaplacianLearner": "laplacian.learner",
     "cosine_score": "laplacian.score",
     "exact_spectrum": "laplacian.spectrum",
-    "temporal_pairs": "laplacian.pairs",
+    **dict.fromkeys(["temporal_pairs", "transition_pairs"], "laplacian.pairs"),
+    "load_run": "study.inspection",
 }
 
 

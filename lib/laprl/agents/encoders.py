@@ -22,6 +22,14 @@ def vector_encoder(inputs: int, widths: Sequence[int]) -> nn.Sequential:
     return nn.Sequential(*(dense(*sizes) for sizes in pairwise([inputs, *widths])))
 
 
+def dense_encoder(shape: Sequence[int], width: int, layers: int = 2) -> nn.Module:
+    return vector_encoder(shape[0], [width] * layers)
+
+
+def default_encoder(shape: Sequence[int], width: int, layers: int = 2) -> nn.Module:
+    return ImageEncoder(shape, width) if len(shape) == 3 else dense_encoder(shape, width, layers)
+
+
 class ImageEncoder(nn.Module):
     """uint8 (batch, height, width, channels) to (batch, width of the dense layer).
 

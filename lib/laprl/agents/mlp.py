@@ -18,6 +18,13 @@ def mlp(sizes: Sequence[int], output_gain: float = 2**0.5) -> nn.Sequential:
     return nn.Sequential(*layers[:-1])
 
 
+def relu_encoder(
+    shape: Sequence[int], width: int, layers: int = 2, hidden: Sequence[int] | None = None
+) -> nn.Sequential:
+    """The hidden layers of such a network."""
+    return mlp([shape[0], *(hidden or [width] * layers)]).append(nn.ReLU(True))
+
+
 class FourierFeatures(nn.Module):
     """Sines and cosines of fixed random projections, which let a small network turn at a wall.
 

@@ -1,5 +1,6 @@
 """Atari on ale-py's native vector environment."""
 
+from functools import cache
 from typing import Any
 
 import ale_py
@@ -83,6 +84,11 @@ class Atari(VectorEnv):
 
     def render(self) -> NDArray[np.uint8]:
         return self._stacks[0, -1].repeat(3, 0).repeat(3, 1)
+
+
+@cache
+def action_names(game: str) -> list[str]:
+    return [action.name for action in Atari(game, 1)._ale.ale.get_action_set()]
 
 
 def unwrap_rewards(game: str, points: NDArray[Any]) -> NDArray[np.float64]:

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 AUTO_RATE, AUTO_FLOOR = 0.05, 0.001
 """The automatic step, relative to a tensor's size, at its peak and in the long run."""
@@ -33,14 +34,14 @@ class Adam(torch.optim.Adam):
             if not moving:
                 continue
             means, squares, steps = map(list, zip(*map(self._moments, moving), strict=True))
-            torch._foreach_add_(steps, 1)
-            torch._fused_adam_(
+            adam(
                 [p.data for p in moving],
                 [p.grad for p in moving],
                 means,
                 squares,
                 [],
                 steps,
+                fused=True,
                 lr=float(group["lr"]),
                 beta1=group["betas"][0],
                 beta2=group["betas"][1],

@@ -1,12 +1,15 @@
 """A weighted sample of a graph: its edges, and the nodes that carry the inner product."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+
+from laprl.laplacian.arrays import Observations, count, each, leaves
 
 Indices = NDArray[np.int64]
 Weights = NDArray[np.float64]
@@ -30,7 +33,7 @@ class Pairs:
     Features have the shape (rows, d) over states and (rows, actions, d) over state-actions.
     """
 
-    observations: Tensor
+    observations: Observations
     source: Indices
     target: Indices
     weight: Weights
@@ -43,6 +46,10 @@ class Pairs:
     restart: float = 0.0
     effective_fraction: float = 1.0
     """The importance weights' effective sample size, as a fraction of the pairs."""
+    continuous: bool = False
+    """Nodes are state-actions with real actions: `observations` holds both, under those names."""
+    half: Indices | None = None
+    """For each row, which of two independent halves of the data it is from."""
 
     @classmethod
     def from_draws(
@@ -56,39 +63,61 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.source)
 
+    @cached_property
+    def finite(self) -> bool:
+        real = (leaf for leaf in leaves(self.observations) if leaf.is_floating_point())
+        return all(leaf.isfinite().all() for leaf in real) and bool(np.isfinite(self.weight).all())
+
     def compact(self) -> Self:
         """The same sample with only the rows that it uses."""
-        used = np.zeros(len(self.observations), bool)
-        used[self.source] = used[self.target] = used[self.anchors] = True
-        if used.all():
+        used = np.concatenate([self.source, self.target, self.anchors])
+        if (total := count(self.observations)) > 8 * len(used):  # A small part of a data set.
+            rows, position = np.unique(used, return_inverse=True)
+        else:
+            present = np.bincount(used, minlength=total) > 0
+            rows, position = np.flatnonzero(present), (np.cumsum(present) - 1)[used]
+        if len(rows) == total:
             return self
-        rows, position = np.flatnonzero(used), np.cumsum(used) - 1
+        edges = len(self)
         return replace(
             self,
-            observations=_take(self.observations, rows),
-            source=position[self.source],
-            target=position[self.target],
-            anchors=position[self.anchors],
+            observations=each(lambda values: _take(values, rows), self.observations),
+            source=position[:edges],
+            target=position[edges : 2 * edges],
+            anchors=position[2 * edges :],
             actions=None if self.actions is None else self.actions[rows],
+            half=None if self.half is None else self.half[rows],
         )
 
     def sample(self, size: int, rng: np.random.Generator) -> Self:
         """`size` edges and two batches of `size` anchors, drawn with replacement by weight."""
-        measure = self.anchor_weight / self.anchor_weight.sum()
-        edge_mass = (1 - self.restart) * self.weight.sum()
-        mass = edge_mass + self.restart
+        total, by_edge, by_anchor = self._distributions
+        mass = (1 - self.restart) * total + self.restart
         restarts = rng.binomial(size, self.restart / mass)
-        edges = rng.choice(len(self), size - restarts, p=self.weight / self.weight.sum())
+        edges = by_edge.searchsorted(rng.random(size - restarts), "right")
+        leaving = self.anchors[by_anchor.searchsorted(rng.random(restarts), "right")]
         return replace(
             self,
-            source=np.append(self.source[edges], rng.choice(self.anchors, restarts, p=measure)),
+            source=np.append(self.source[edges], leaving),
             target=np.append(self.target[edges], rng.choice(self.anchors, restarts)),
             weight=np.full(size, mass / size),
-            anchors=rng.choice(self.anchors, 2 * size, p=measure),
+            anchors=self.anchors[by_anchor.searchsorted(rng.random(2 * size), "right")],
             anchor_weight=np.ones(2 * size),
             groups=np.arange(2).repeat(size),
             restart=0.0,
         ).compact()
+
+    def halves(self) -> list[Self]:
+        """The edges and anchors of each half of the data, or nothing if it has no two halves."""
+        if self.half is None:
+            return []
+        parts = []
+        for which in range(2):
+            edges, anchors = self.half[self.source] == which, self.half[self.anchors] == which
+            kept = {name: getattr(self, name)[edges] for name in ("source", "target", "weight")}
+            kept |= {name: getattr(self, name)[anchors] for name in ("anchors", "anchor_weight")}
+            parts.append(replace(self, **kept, groups=None))
+        return parts if all(len(part) and len(part.anchors) for part in parts) else []
 
     def differences(self, features: Tensor) -> Tensor:
         """Rows R whose RᵀR is the Dirichlet matrix ⟨f_j, L f_k⟩, with the graph terms diagonal."""
@@ -107,6 +136,19 @@ class Pairs:
             parts.append(_scale(points - points.mean(0), self.restart * mass / 2))
         return torch.cat(parts) if len(parts) > 1 else parts[0]
 
+    def end_rows(self, features: Tensor) -> Tensor:
+        """Rows R whose RᵀR is the Gram matrix over both ends of the edges, under their weights."""
+        half, rows = (1 - self.restart) * self.weight / 2, len(features)
+        ends = self.source, self.target
+        leaving, arriving = (np.bincount(end, half, rows).astype(float) for end in ends)
+        if self.restart:
+            mass = self.anchor_weight / self.anchor_weight.sum() + 1 / len(self.anchors)
+            leaving += np.bincount(self.anchors, self.restart * mass / 2, rows)
+        if not self.uniform_form:
+            return _scale(self._nodes(features), leaving + arriving)
+        every_action = _scale(features, arriving / features.shape[1]).flatten(0, 1)
+        return torch.cat([_scale(self._nodes(features), leaving), every_action])
+
     def anchor_rows(self, features: Tensor, batches: Batches | None = None) -> Tensor:
         """Rows R whose RᵀR is the Gram matrix ⟨f_j, f_k⟩, or one such R for each of `batches`."""
         weight = self.anchor_weight if batches is None else self.anchor_weight * batches
@@ -119,10 +161,16 @@ class Pairs:
         """Two independent batches of the anchors, or one if that is exact."""
         if self.groups is None:
             return np.ones((1, len(self.anchors)), bool)
-        count = int(self.groups.max()) + 1
-        order = np.arange(2) if count == 2 else np.random.default_rng(seed).permutation(count)
-        first = (order < count // 2)[self.groups]
+        groups = int(self.groups.max()) + 1
+        order = np.arange(2) if groups == 2 else np.random.default_rng(seed).permutation(groups)
+        first = (order < groups // 2)[self.groups]
         return np.array([first, ~first])
+
+    @cached_property
+    def _distributions(self) -> tuple[float, Weights, Weights]:
+        """The edges' total weight, and the cumulative distributions of edges and of anchors."""
+        edges, anchors = self.weight.cumsum(), self.anchor_weight.cumsum()
+        return float(self.weight.sum()), edges / edges[-1], anchors / anchors[-1]
 
     def _nodes(self, features: Tensor) -> Tensor:
         if self.actions is None:

@@ -10,6 +10,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
+from laprl.laplacian.batch import Batch
+
 Matrix = Float[Tensor, "d d"]
 Rows = Float[Tensor, "*batches rows d"]
 Errors = Float[Tensor, "*batches d d"]
@@ -17,7 +19,10 @@ Terms = Float[Tensor, " d"]
 
 
 class Objective(nn.Module):
-    """The interface: `error` on each of two batches, then the loss, then `ascend`."""
+    """A loss on the features of one batch. A subclass defines `loss`, or else `forward`.
+
+    `forward` suits a penalty: it gets the graph terms, and `error` on each of two batches.
+    """
 
     identity: Tensor
 
@@ -31,6 +36,22 @@ class Objective(nn.Module):
         self.barrier: Tensor
         self.register_buffer("barrier", torch.tensor(float(barrier)))
         self.register_buffer("identity", torch.eye(self.dim), persistent=False)
+        self.logged: dict[str, Tensor | float] = {}
+
+    def loss(self, batch: Batch) -> Tensor:
+        """What the encoder descends."""
+        errors = self.error(batch.anchors).unbind()
+        self._errors = errors[0].detach(), errors[-1].detach()
+        return self(batch.differences.square().sum(0), errors[0], errors[-1])
+
+    def advance(self, batch: Batch) -> None:
+        """Move the objective's own variables, if it has any. It follows `loss` on that batch."""
+        if errors := self.__dict__.pop("_errors", None):
+            self.ascend(*errors)
+
+    def log(self, **numbers: Tensor | float) -> None:
+        """Add numbers to the learner's diagnostics, and so to a run's metrics and tables."""
+        self.logged |= {k: v.detach() if isinstance(v, Tensor) else v for k, v in numbers.items()}
 
     def error(self, rows: Rows) -> Errors:
         """The constraint errors, from features scaled so that rowsᵀ·rows is their Gram matrix."""
@@ -40,7 +61,20 @@ class Objective(nn.Module):
         raise NotImplementedError
 
     def ascend(self, first: Matrix, second: Matrix) -> None:
-        """Move the objective's own variables, if it has any, after a step of the encoder."""
+        """`advance`, for a penalty: it gets the two constraint errors."""
+
+
+def missing_part(objective: object) -> str | None:
+    """What keeps this from being an objective, if anything does."""
+    if not isinstance(objective, Objective):
+        lacking = [n for n in ("loss", "advance", "log", "dim") if not hasattr(objective, n)]
+        return "is no laprl.Objective" + (f", and lacks {', '.join(lacking)}" if lacking else "")
+    if not hasattr(objective, "dim"):
+        return "lacks dim: its __init__ must call super().__init__(dim)"
+    kind = type(objective)
+    if kind.loss is Objective.loss and kind.forward is Objective.forward:
+        return "lacks the method loss(batch), or else forward(graph, first, second)"
+    return None
 
 
 class GDO(Objective):

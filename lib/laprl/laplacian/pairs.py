@@ -1,21 +1,22 @@
 """From trajectories to multi-hop pairs, under the behaviour policy or the uniform one."""
 
+from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from torch import Tensor
 
+from laprl.laplacian.arrays import Array, Observations, as_tensor, each, leading_shape
 from laprl.laplacian.graph import Form, Indices, Pairs, Weights
 
-Array = ArrayLike | Tensor
 BLOCK = 256
 """Steps after which a stretch of one trajectory counts as independent of the others."""
 
 
 def temporal_pairs(
-    observations: Array,
+    observations: Observations,
     episode_ends: Array,
     *,
     hops: int = 1,
@@ -30,14 +31,16 @@ def temporal_pairs(
     self_normalise: bool = False,
     sources: Literal["all", "first"] = "all",
     anchors: Literal["all", "first"] = "all",
+    copy: bool = True,
 ) -> Pairs:
     """Join each observation to the next `hops` of its episode.
 
     Args:
-        observations: time × environment × ….
+        observations: time × environment × …, or a dict of such arrays.
         episode_ends: time × environment; true where the episode ended after that observation.
         hops, hop_discount: hop k weighs hop_discount^k, normalised to sum to 1.
-        actions: time × environment. If given, the nodes are state-actions.
+        actions: if given, the nodes are state-actions. Discrete ones are time × environment.
+            Continuous ones are floats, with a last axis of their own.
         policy: "uniform" corrects the actions by importance sampling. It needs `num_actions`
             and `action_probs`, the probability that each action had when it was taken. States
             stay distributed as the behaviour policy visits them.
@@ -46,14 +49,15 @@ def temporal_pairs(
         last_ratio: include the ratio of the target's own action, as Eq. 8 does. It has mean 1.
         clip, self_normalise: cap the importance weights; rescale each hop's to mean 1.
         sources, anchors: start pairs at, and measure orthogonality on, every time or the first.
+        copy: without it the pairs may share memory with `observations`, and change with them.
     """
-    frames = as_tensor(observations)
-    if frames.ndim < 2 or frames.shape[0] < 2 or frames.shape[1] < 1:
+    frames = each(as_tensor, observations)
+    if len(leading := leading_shape(frames, 2)) < 2 or leading[0] < 2 or leading[1] < 1:
         raise ValueError(
             "observations: expected shape (time, environments, ...) with at least two times, "
-            f"got {tuple(frames.shape)}"
+            f"got {each(lambda values: tuple(values.shape), frames)}"
         )
-    times, envs = shape = frames.shape[0], frames.shape[1]
+    times, envs = shape = leading[0], leading[1]
     _check_choice("policy", policy, ("behaviour", "uniform"))
     _check_choice("form", form, get_args(Form))
     _check_choice("sources", sources, ("all", "first"))
@@ -63,8 +67,12 @@ def temporal_pairs(
     if not 0 < hop_discount <= 1 or (clip is not None and not clip > 0):
         raise ValueError("hop_discount must be in (0, 1], and clip must be positive")
     ends = _per_step("episode_ends", episode_ends, shape).astype(bool)
-    taken = None if actions is None else _actions(actions, shape, num_actions)
-    uniform = policy == "uniform"
+    chosen, uniform = None if actions is None else as_tensor(actions), policy == "uniform"
+    continuous = _is_continuous(chosen, shape, num_actions)
+    if continuous and uniform:
+        raise ValueError('continuous actions have no uniform policy: use policy="behaviour"')
+    frames = {"observations": frames, "actions": chosen} if continuous else frames
+    taken = None if chosen is None or continuous else _actions(chosen, shape, num_actions)
     log_ratio = _log_ratios(action_probs, shape, num_actions) if uniform else np.zeros(shape)
 
     # Exclusive sums: entry t covers the steps before time t.
@@ -88,17 +96,64 @@ def temporal_pairs(
 
     rows = np.arange(envs if anchors == "first" else times * envs)
     return Pairs(
-        observations=frames.flatten(0, 1),
+        observations=each(lambda values: _rows(values, copy), frames),
         source=np.concatenate(source),
         target=np.concatenate(target),
         weight=np.concatenate(weight) / sum(shares),
         anchors=rows,
         anchor_weight=np.ones(len(rows)),
-        groups=_independent_groups(rows, envs),
+        groups=_independent_groups(rows, envs) if len(rows) > 1 else None,
         actions=taken,
         num_actions=num_actions,
         uniform_form=form if uniform and taken is not None else None,
         effective_fraction=effective_fraction(np.concatenate(ratios)),
+        continuous=continuous,
+        half=_independent_groups(np.arange(times * envs), envs) % 2,
+    )
+
+
+def transition_pairs(
+    observations: Observations,
+    next_observations: Observations,
+    *,
+    actions: Array | None = None,
+    next_actions: Array | None = None,
+    policy: Literal["behaviour", "uniform"] = "behaviour",
+    action_probs: Array | None = None,
+    num_actions: int | None = None,
+) -> Pairs:
+    """Join each observation of a replay batch, or of a stored data set, to the one that followed.
+
+    Both are batch × …, or dicts of such arrays. `next_observations` must be what each step really
+    reached, and never the start of the next episode. State-action nodes need `next_actions` too,
+    except under the uniform policy. The other arguments are those of `temporal_pairs`.
+    """
+
+    def stack(name: str, first: Array, second: Array) -> Tensor:
+        now, then = as_tensor(first), as_tensor(second)
+        if now.shape != then.shape or not now.ndim:
+            expected = tuple(now.shape) if now.ndim else "(batch, ...)"
+            raise ValueError(f"next_{name}: expected shape {expected}, got {tuple(then.shape)}")
+        return torch.stack([now, then.to(now.device)])
+
+    if policy == "uniform" and next_actions is None:
+        next_actions = actions  # They are averaged out.
+    if (actions is None) != (next_actions is None):
+        raise ValueError("state-action nodes need both actions and next_actions")
+    frames = each(partial(stack, "observations"), observations, next_observations)
+    if not (shape := leading_shape(frames, 2))[1]:
+        raise NoPairsError("there is no transition")
+    taken = (
+        None if actions is None or next_actions is None else stack("actions", actions, next_actions)
+    )
+    return temporal_pairs(
+        frames,
+        np.zeros(shape, bool),
+        actions=taken,
+        policy=policy,
+        action_probs=None if action_probs is None else stack("", action_probs, action_probs),
+        num_actions=num_actions,
+        copy=False,
     )
 
 
@@ -111,11 +166,17 @@ def effective_fraction(weights: Weights) -> float:
     return float(weights.mean() ** 2 / np.square(weights).mean())
 
 
-def as_tensor(values: Array) -> Tensor:
-    """A tensor that shares the memory of `values` where PyTorch can."""
-    if isinstance(values, Tensor):
-        return values.detach()
-    return torch.from_numpy(np.require(values, requirements=["C", "W"]))
+def _rows(values: Tensor, copy: bool) -> Tensor:
+    rows = values.flatten(0, 1)
+    return rows.clone() if copy and rows.data_ptr() == values.data_ptr() else rows
+
+
+def _is_continuous(actions: Tensor | None, shape: tuple[int, int], num_actions: int | None) -> bool:
+    if actions is None or num_actions or actions.ndim < 3 or not actions.is_floating_point():
+        return False
+    if actions.shape[:2] != shape:
+        raise ValueError(f"actions: expected shape {(*shape, ...)}, got {tuple(actions.shape)}")
+    return True
 
 
 def _ratios(log_weight: Weights, clip: float | None, self_normalise: bool) -> Weights:
@@ -127,10 +188,8 @@ def _ratios(log_weight: Weights, clip: float | None, self_normalise: bool) -> We
     return relative / relative.mean()
 
 
-def _independent_groups(rows: Indices, envs: int) -> Indices | None:
+def _independent_groups(rows: Indices, envs: int) -> Indices:
     """Each environment is a group, cut into blocks of time if it is long or alone."""
-    if len(rows) == 1:
-        return None
     times = len(rows) // envs
     blocks = max(times // BLOCK, 2 if envs == 1 else 1)
     return rows // envs * blocks // times * envs + rows % envs
@@ -138,6 +197,7 @@ def _independent_groups(rows: Indices, envs: int) -> Indices | None:
 
 def _per_step(name: str, values: Array, shape: tuple[int, int]) -> NDArray[Any]:
     array = as_tensor(values).cpu().numpy()
+    array = array[..., 0] if array.shape == (*shape, 1) else array  # As replay buffers keep them.
     if array.shape != shape:
         raise ValueError(f"{name}: expected shape {shape} (time, environments), got {array.shape}")
     return array
@@ -146,7 +206,10 @@ def _per_step(name: str, values: Array, shape: tuple[int, int]) -> NDArray[Any]:
 def _actions(actions: Array, shape: tuple[int, int], num_actions: int | None) -> Indices:
     array = _per_step("actions", actions, shape)
     if (array % 1 != 0).any() or array.min() < 0 or array.max() >= (num_actions or np.inf):
-        raise ValueError("actions must be whole numbers from 0 to num_actions − 1")
+        raise ValueError(
+            "actions must be whole numbers from 0 to num_actions − 1, or if continuous, floats "
+            "with a last axis of their own"
+        )
     return array.astype(np.int64).ravel()
 
 

@@ -26,6 +26,16 @@ def rayleigh_ritz(dirichlet: Matrix, gram: Matrix) -> tuple[Float[Tensor, " d"],
     return eigenvalues, rotation * torch.where((gram @ rotation).diag() < 0, -1.0, 1.0)
 
 
+def agreement(first: Matrix, second: Matrix, gram: Matrix) -> Float[Tensor, " d"]:
+    """The cosine between the features that two read-outs give for each index, or 0 for none."""
+
+    def inner(a: Tensor, b: Tensor) -> Tensor:
+        return (a * (gram.double() @ b)).sum(0)
+
+    norms = (inner(first, first) * inner(second, second)).sqrt()
+    return (inner(first, second).abs() / norms).nan_to_num(0).clamp(max=1)
+
+
 def effective_rank(gram: Matrix) -> float:
     """exp of the entropy of the Gram matrix's normalised eigenvalues: d if orthonormal."""
     variance = torch.linalg.eigvalsh(gram.double()).clamp(min=0)

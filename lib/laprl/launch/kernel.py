@@ -18,6 +18,7 @@ from types import CodeType
 from typing import Any
 
 from laprl.pipeline.identity import Code, CodeChangedError, examine
+from laprl.study.job import LAUNCHED
 from laprl.study.own_code import use_working_folder
 
 
@@ -51,7 +52,7 @@ def serve(
     """Become a kernel, in a process that has just been forked."""
     os.setsid()  # Ctrl-C is for the launcher.
     os.environ.clear()
-    os.environ.update(environment)
+    os.environ.update({**environment, LAUNCHED: "1"})
     gc.freeze()
     gc.enable()
     if numpy := sys.modules.get("numpy"):  # Or every kernel would draw the same numbers.

@@ -12,6 +12,7 @@ from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from jupyter_client.provisioning import LocalProvisioner
 from nbclient.exceptions import DeadKernelError
+from papermill.iorw import load_notebook_node
 
 from laprl.launch import forks, kernel
 from laprl.pipeline.identity import Code
@@ -39,9 +40,12 @@ def run_notebook(
 ) -> None:
     """Execute `source` with the one parameter `job`, and save it as `executed`.
 
+    Cells tagged `live` are for a reader at the keyboard, and are left out.
     A training run gives the `code` that it must find, and the file that asks it to `stop`.
     """
     forks.warm_up(training=code is not None)
+    notebook = load_notebook_node(str(source.absolute()))
+    notebook.cells = [cell for cell in notebook.cells if "live" not in cell.metadata.tags]
     variables = {**forks.WAITING, **os.environ, **forks.ENVIRONMENT, **(environment or {})}
     variables |= dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(threads))
     del variables["PYTHONSAFEPATH"]
@@ -73,7 +77,7 @@ def run_notebook(
 
         try:
             papermill.execute_notebook(
-                _literal(source),
+                notebook,
                 _literal(executed),
                 {"job": dict(job)},
                 kernel_name="python3",

@@ -24,12 +24,13 @@ from laprl.study.own_code import use_working_folder
 
 Code = Mapping[str, str]
 """A digest for each file, by its path from where Python imports it."""
-IGNORED_CELLS = {"parameters", "plot"}
+IGNORED_CELLS = {"parameters", "plot", "live"}
 BOOKKEEPING = (
     *("_moved", "cli", "launch", "pipeline", "report", "legacy"),
     *(f"study.{name}" for name in ("presets", "resolve", "environments", "schema", "stored")),
     *(f"study.{name}" for name in ("clock", "devices", "errors", "locks", "own_code")),
     *("study.provenance", "study.store", "study.yaml"),
+    *(f"study.{name}" for name in ("job", "keyboard", "registry", "saving", "raw", "replaying")),
 )
 """Settings enter a run's identity by their values, and the rest of these cannot change a result."""
 SETTINGS = "laprl.study.settings"

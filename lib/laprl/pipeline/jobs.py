@@ -10,7 +10,7 @@ from laprl.envs.names import family
 from laprl.pipeline.identity import Code, code_of, digest
 from laprl.study import store
 from laprl.study.environments import probe
-from laprl.study.settings import PQNSettings, RunSettings
+from laprl.study.settings import PQNSettings, RunSettings, Start
 
 NOTEBOOKS = {"pqn": "train_pqn", "grid": "train_grid", "shapley": "shapley"}
 UNUSED = {
@@ -61,10 +61,12 @@ def identify(settings: RunSettings, code: Code) -> str:
 
 def code_for(notebook: Path, settings: RunSettings, read: Reader = code_of) -> Code:
     """The code on disk that these settings would run. Give a cached `read` for many runs."""
-    named: tuple[str, ...] = ()
+    named = tuple(part.partition(":")[0] for part in settings.parts())
     unused: tuple[str, ...] = ()
     if isinstance(settings, PQNSettings):
-        unused = UNUSED[family(settings.env)]
+        unused = (*UNUSED[family(settings.env)], "study.build_grid")
         unused += () if METHODS[settings.method].laplacian else ("laplacian", "agents.probes")
-        named = probe(settings.env).modules if family(settings.env) == "gym" else ()
+        named += probe(settings.env).modules if family(settings.env) == "gym" else ()
+    if getattr(settings, "init", Start()).run is None:
+        unused += ("study.transfer",)
     return read(notebook, named, unused)

@@ -8,7 +8,6 @@ import gymnasium as gym
 import torch
 from torch import nn
 
-from laprl.agents.encoders import ImageEncoder, vector_encoder
 from laprl.agents.methods import METHODS
 from laprl.agents.mlp import FourierFeatures
 from laprl.agents.qnetwork import QNetwork
@@ -17,7 +16,8 @@ from laprl.envs.gym import Gym
 from laprl.envs.names import family
 from laprl.envs.vector import VectorEnv
 from laprl.laplacian.learner import LaplacianLearner
-from laprl.study.build_shared import make_objective, make_world
+from laprl.laplacian.objectives import Objective
+from laprl.study.build_shared import make_encoder, make_objective, make_world
 from laprl.study.devices import NO_GPU_HINT, unusable_gpu
 from laprl.study.errors import UserError
 from laprl.study.own_code import use_working_folder
@@ -57,40 +57,55 @@ def make_envs(
 
 
 def make_network(settings: PQNSettings, envs: VectorEnv) -> QNetwork:
-    shape, width = envs.shape, settings.network.width
+    chosen, width = settings.network, settings.network.width
 
-    def encoder() -> nn.Module:
-        if len(shape) == 3:
-            return ImageEncoder(shape, width)
-        widths, waves = [width] * settings.network.layers, settings.network.fourier
-        if waves and family(settings.env) == "grid":
-            # Inputs span [−1, 1] over the frame, so this is half a radian a cell.
-            scale = [side / 4 for side in make_world(settings.world, settings.seed).floor.shape]
-            return nn.Sequential(FourierFeatures(waves, scale), vector_encoder(2 * waves, widths))
-        return vector_encoder(shape[0], widths)
+    def encoder(shape: tuple[int, ...]) -> nn.Module:
+        return make_encoder(
+            chosen.encoder, shape, width, chosen.encoder_options, layers=chosen.layers
+        )
 
-    return QNetwork(
+    def with_waves() -> nn.Module:
+        # Inputs span [−1, 1] over the frame, so this is half a radian a cell.
+        scale = [side / 4 for side in make_world(settings.world, settings.seed).floor.shape]
+        return nn.Sequential(FourierFeatures(chosen.fourier, scale), encoder((2 * chosen.fourier,)))
+
+    network = QNetwork(
         METHODS[settings.method],
-        encoder,
+        with_waves
+        if chosen.fourier and family(settings.env) == "grid"
+        else partial(encoder, envs.shape),
         envs.num_actions,
         width=width,
         dim=settings.laplacian.dim,
         normalise=settings.network.normalise,
         bfloat16=settings.precision == "bfloat16",
     )
+    network.built_for = settings  # type: ignore[assignment]
+    return network
 
 
-def make_learner(settings: PQNSettings, network: QNetwork) -> LaplacianLearner | None:
+def make_learner(
+    settings: PQNSettings, network: QNetwork, objective: Objective | None = None
+) -> LaplacianLearner | None:
     """The learner of the network's Laplacian branch, if it has one."""
     if network.laplacian is None:
         return None
     return LaplacianLearner(
         network.laplacian,
-        make_objective(settings.laplacian, settings.laplacian.dim),
+        objective or make_objective(settings.laplacian, settings.laplacian.dim),
         lr=settings.laplacian.lr,
         batch_size=None,
         max_grad_norm=settings.laplacian.max_grad_norm,
         moment_decay=settings.laplacian.moment_decay,
-        chunk=128 if isinstance(network.laplacian.encoder, ImageEncoder) else 4096,
+        chunk=128 if any(isinstance(m, nn.Conv2d) for m in network.laplacian.modules()) else 4096,
         seed=settings.seed,
     )
+
+
+def pair_options(settings: PQNSettings) -> dict[str, Any]:
+    """The arguments of `temporal_pairs` that the settings decide."""
+    names = {"hops", "hop_discount", "sources", "anchors"}
+    names |= {"form", "last_ratio", "clip", "self_normalise"}
+    return settings.laplacian.model_dump(include=names) | {
+        "policy": METHODS[settings.method].laplacian
+    }

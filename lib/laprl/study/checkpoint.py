@@ -63,5 +63,7 @@ def load_state(path: Path) -> Any:
 
 
 def save_weights(path: Path, network: torch.nn.Module) -> None:
-    weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+    weights = {
+        name: value.cpu().clone().contiguous() for name, value in network.state_dict().items()
+    }
     write_atomically(path, safetensors.torch.save(weights, {"format": str(FORMAT)}))

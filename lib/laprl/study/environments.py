@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 class Probe(NamedTuple):
     space: gym.Space[Any]
     actions: int
+    first_action: int
     modules: tuple[str, ...]
     """Where the environment and its wrappers are defined."""
 
@@ -70,7 +71,8 @@ def probe(env: str) -> Probe:
             entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", "")
         )
         modules = env.rpartition(":")[0], module, type(made.unwrapped).__module__
-        return Probe(made.observation_space, envs.num_actions, tuple(filter(None, modules)))
+        first = int(made.action_space.start)  # type: ignore[attr-defined]
+        return Probe(made.observation_space, envs.num_actions, first, tuple(filter(None, modules)))
 
 
 def settle_observation(env: str, given: Observation) -> Observation:

@@ -9,6 +9,10 @@ from laprl.envs.names import letters
 class UserError(ValueError):
     """Something that the user can mend. The command line prints it without a traceback."""
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback."""
+        return [str(self)]
+
 
 def choose(kind: str, given: object, choices: Iterable[str]) -> str:
     """The choice that `given` spells, whatever its case and punctuation."""

@@ -1,16 +1,20 @@
 """From what a user typed to complete, checked settings."""
 
+import os
 import re
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
 from laprl.agents.methods import METHODS
 from laprl.envs.maps import Floor, parse_map
 from laprl.envs.names import family
-from laprl.study import environments
+from laprl.study import environments, store
 from laprl.study.errors import UserError, choose, unknown
+from laprl.study.job import LAUNCHED
 from laprl.study.presets import DEFAULT_PQN_PRESET, GRID_PRESETS, PQN_PRESETS, pqn_preset
+from laprl.study.registry import REGISTRY
 from laprl.study.schema import layer
 from laprl.study.settings import GridSettings, PQNSettings, World
 
@@ -18,6 +22,7 @@ MAX_ROLLOUT_BYTES = 16 * 2**30
 MAX_GEOMETRIC_CELLS = 2000
 """Their operator is dense."""
 MAX_ATARI_ACTIONS = 18
+Settings = TypeVar("Settings", PQNSettings, GridSettings)
 
 
 def resolve_pqn(*layers: Mapping[str, Any]) -> PQNSettings:
@@ -49,6 +54,7 @@ def resolve_pqn(*layers: Mapping[str, Any]) -> PQNSettings:
         reading = environments.settle_observation(env, settings.observation)
         settings = settings.model_copy(update={"observation": reading})
     _check_memory(settings)
+    settings = _with_parts(settings)
     if family(env) == "atari":
         environments.explain_ale_id(typed, settings.atari)
     return settings
@@ -64,6 +70,22 @@ def resolve_grid(*layers: Mapping[str, Any]) -> GridSettings:
     _check_world(name, settings, settings.dim)
     if settings.hop_discount and _floor(layout).sum() > MAX_GEOMETRIC_CELLS:
         raise UserError(f"map {name}: geometric hops are limited to {MAX_GEOMETRIC_CELLS:,} cells")
+    return _with_parts(settings)
+
+
+def _with_parts(settings: Settings) -> Settings:
+    """The settings with the digest of the weights to start from, once their own parts have run."""
+    init, usual = settings.init, type(settings)().parts()[0]
+    if init.run is not None and init.weights is None:
+        init = init.model_copy(update={"weights": store.weights_digest(Path(init.run))})
+        settings = settings.model_copy(update={"init": init})
+    encoder, *objective = settings.parts()
+    options = getattr(settings, "laplacian", settings).objective_options  # type: ignore[union-attr]
+    built_in = {*objective} <= {*REGISTRY["objective"].values()} and not options
+    if (init.run or encoder != usual or not built_in) and LAUNCHED not in os.environ:
+        from laprl.study.trial import try_parts  # It loads PyTorch.
+
+        try_parts(settings)
     return settings
 
 

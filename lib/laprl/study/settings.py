@@ -1,11 +1,13 @@
 """Every setting of a run. The defaults are the papers'; presets.py layers others over them."""
 
+from functools import partial
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from laprl.agents.methods import METHODS
 from laprl.envs.spaces import Layout
+from laprl.study import registry
 from laprl.study.errors import UserError
 from laprl.study.schema import Amount, Count, Fraction, Positive, Schema, Seed, Whole
 
@@ -17,24 +19,53 @@ Widths = Annotated[list[Width], Field(min_length=1, max_length=16)]
 Dim = Annotated[Width, Field(ge=2)]
 Waves = Annotated[Whole, Field(le=MAX_WIDTH)]
 BatchSize = Annotated[Count, Field(le=1_000_000)]
+ObjectiveName = Annotated[str, AfterValidator(partial(registry.spelling, "objective"))]
+EncoderName = Annotated[str, AfterValidator(partial(registry.spelling, "encoder"))]
+Options = dict[str, JsonValue]
+"""Keyword arguments of an objective or an encoder."""
 
 
 class RunSettings(Schema):
     """How a run is executed. These are no part of its identity."""
 
-    EXECUTION: ClassVar = {"threads", "checkpoint_seconds", "device", "compile", "preset"}
+    EXECUTION: ClassVar = {
+        "threads",
+        "checkpoint_seconds",
+        "device",
+        "compile",
+        "tensorboard",
+        "preset",
+    }
 
     threads: Annotated[Count, Field(le=1024)] | None = None
     """None takes the run's share of the cores."""
     checkpoint_seconds: Amount = 120
+    tensorboard: bool = False
+    """Write the metrics for TensorBoard too, in the run's folder."""
+
+    def parts(self) -> list[str]:
+        """The objective and the encoder that it uses, as `module:Name`."""
+        return []
 
     def identity(self) -> dict[str, Any]:
         """The settings that decide the result."""
-        return self.model_dump(mode="json", exclude=self.EXECUTION)
+        values = self.model_dump(mode="json", exclude=self.EXECUTION)
+        values.get("init", {}).pop("run", None)  # The weights count, and not where they are.
+        return values | {"parts": self.parts()}
+
+
+class Start(Schema):
+    """The finished run whose weights this one starts from."""
+
+    run: str | None = None
+    part: Literal["all", "laplacian"] = "all"
+    weights: str | None = None
+    """Their digest. It is filled in from the run."""
 
 
 class Loss(Schema):
-    objective: Literal["gdo", "ggdo", "allo", "agdo"] = "allo"
+    objective: ObjectiveName = "allo"
+    objective_options: Options = {}  # noqa: RUF012
     barrier: Positive | None = None
     """None takes the objective's own: 2 for ALLO, else 2.5."""
     dual_lr: Amount = 1e-4
@@ -84,6 +115,8 @@ class Laplacian(Loss):
 
 
 class Network(Schema):
+    encoder: EncoderName = "auto"
+    encoder_options: Options = {}  # noqa: RUF012
     width: Width = 512
     layers: Annotated[Count, Field(le=16)] = 2
     """Dense layers for vector observations."""
@@ -150,6 +183,7 @@ class PQNSettings(RunSettings):
     observation: Observation = Observation()
     world: World = World()
     evaluation: Evaluation = Evaluation()
+    init: Start = Start()
     log_points: Count = 200
     device: str = "auto"
     precision: Literal["float32", "tf32", "bfloat16"] = "float32"
@@ -160,6 +194,11 @@ class PQNSettings(RunSettings):
     @property
     def rollout_size(self) -> int:
         return self.num_envs * self.rollout_steps
+
+    def parts(self) -> list[str]:
+        names = {"encoder": self.network.encoder}
+        names |= {"objective": self.laplacian.objective} if METHODS[self.method].laplacian else {}
+        return [registry.target(kind, name) for kind, name in names.items()]
 
     def identity(self) -> dict[str, Any]:
         values = super().identity()
@@ -202,6 +241,8 @@ class ShapleySettings(RunSettings):
 
 
 class Encoder(Schema):
+    name: EncoderName = "mlp"
+    options: Options = {}  # noqa: RUF012
     hidden: Widths = [256, 256, 256]  # noqa: RUF012
     fourier: Waves = 0
     fourier_scale: Positive = 0.5
@@ -242,7 +283,7 @@ class GridSettings(RunSettings, Loss, World):
     threads: Annotated[Count, Field(le=1024)] | None = 1
     map: str = "GridRoom-4"
     agent: Literal["uniform", "ppo", "vpg", "dqn"] = "ppo"
-    objective: Literal["gdo", "ggdo", "allo", "agdo"] = "agdo"
+    objective: ObjectiveName = "agdo"
     barrier: Positive | None = 2.5
     dual_lr: Amount = 5e-5
     seed: Seed = 0
@@ -263,7 +304,12 @@ class GridSettings(RunSettings, Loss, World):
     remedies: Remedies = Remedies()
     ppo: PolicyGradient = PolicyGradient()
     dqn: DeepQ = DeepQ()
+    init: Start = Start()
     log_points: Count = 20
+
+    def parts(self) -> list[str]:
+        names = {"encoder": self.encoder.name, "objective": self.objective}
+        return [registry.target(kind, name) for kind, name in names.items()]
 
     @model_validator(mode="after")
     def _possible(self) -> Self:

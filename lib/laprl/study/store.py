@@ -1,5 +1,6 @@
 """The files of a run's folder, and how they are written so that a crash cannot tear them."""
 
+import hashlib
 import json
 import os
 from collections.abc import Mapping
@@ -12,6 +13,7 @@ FORMAT = 1
 CONFIG = "config.json"
 METRICS = "metrics.jsonl"
 WEIGHTS = "weights.safetensors"
+READING = "readout.safetensors"
 NOTEBOOK = "notebook.ipynb"
 SUMMARY = "summary.json"
 PENDING = "summary.pending.json"
@@ -36,7 +38,7 @@ RESULT_FILES: tuple[str, ...] = (
     PROGRESS,
     STOP,
 )
-RESULT_FILES += (EIGENVECTORS, EXACT, POLICY)
+RESULT_FILES += (READING, EIGENVECTORS, EXACT, POLICY)
 
 
 def write_atomically(path: Path, data: bytes | str) -> None:
@@ -83,6 +85,13 @@ def read_record(path: Path) -> dict[str, Any]:
 def check_format(path: Path, version: object) -> None:
     if version != FORMAT:
         raise UserError(f"{path} has format {version}, and this laprl reads format {FORMAT}")
+
+
+def weights_digest(folder: Path) -> str:
+    """What identifies a finished run's weights, wherever they are kept."""
+    if not ((folder / SUMMARY).exists() and (folder / WEIGHTS).exists()):
+        raise UserError(f"{folder} holds no finished run with weights")
+    return hashlib.sha256((folder / WEIGHTS).read_bytes()).hexdigest()[:12]
 
 
 def read_metrics(folder: Path) -> list[dict[str, Any]]:

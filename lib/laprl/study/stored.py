@@ -38,6 +38,8 @@ def same_settings(values: Mapping[str, Any], wanted: RunSettings) -> bool:
     try:
         if as_run(values).identity() == wanted.identity():
             return True
+        if not _lacks(values, wanted.model_dump()):
+            return False
         if isinstance(wanted, GridSettings):
             corrected = values.get("dual_lr") == RELEASED_DUAL_LR and "init" not in values
             asked = {k: v for k, v in values.items() if not (corrected and k == "dual_lr")}
@@ -45,6 +47,13 @@ def same_settings(values: Mapping[str, Any], wanted: RunSettings) -> bool:
         return "method" in values and resolve_pqn(values).identity() == wanted.identity()
     except UserError:  # Its environment is gone, or one of its settings is.
         return False
+
+
+def _lacks(values: Mapping[str, Any], today: Mapping[str, Any]) -> bool:
+    return any(
+        key not in values or (isinstance(inner, Mapping) and _lacks(values[key], inner))
+        for key, inner in today.items()
+    )
 
 
 def differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> list[str]:
