@@ -21,10 +21,10 @@ DIM, WEIGHT = 4, 0.1
 class LaplacianDQN(DQN):
     def _setup_model(self) -> None:
         super()._setup_model()
-        *trunk, last = self.q_net.q_net
-        head = nn.Linear(last.in_features, DIM).to(self.device)
+        trunk = self.q_net.q_net[:-1]
+        head = nn.Linear(self.policy.net_arch[-1], DIM).to(self.device)
         self.policy.optimizer.add_param_group({"params": head.parameters()})
-        encoder = nn.Sequential(*trunk, head)
+        encoder = nn.Sequential(trunk, head)
         self.learner = laprl.LaplacianLearner(encoder, laprl.AGDO(DIM), batch_size=None)
 
     def train(self, gradient_steps: int, batch_size: int = 100) -> None:

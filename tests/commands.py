@@ -1,5 +1,6 @@
 """The real commands, run as a user runs them."""
 
+import io
 import json
 import subprocess
 import sys
@@ -32,24 +33,25 @@ def run(*words, status=0, **options):
     return output
 
 
-def refusal(capsys, *words):
-    """The one line with which the command line, run in this process, refuses."""
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stopped:
-        patch.setattr(sys, "argv", ["laprl", *map(str, words)])
-        cli.main()
-    (line,) = capsys.readouterr().err.splitlines()
-    assert stopped.value.code == 2
+def refusal(*words):
+    """The one line with which the command line refuses."""
+    (line,) = laprl(*words, status=2).splitlines()
     return line
 
 
-def laprl(capsys, *words):
-    """What the command line, run in this process, prints as it succeeds."""
+def laprl(*words, status=0):
+    """What the command line prints, run in this process, whose kernels start at once."""
+    output = io.StringIO()
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stopped:
-        patch.setattr(sys, "argv", ["laprl", *map(str, words)])
+        for name, value in {
+            "argv": ["laprl", *map(str, words)],
+            "stdout": output,
+            "stderr": output,
+        }.items():
+            patch.setattr(sys, name, value)
         cli.main()
-    output = "".join(capsys.readouterr())
-    assert stopped.value.code == 0, output
-    return output
+    assert stopped.value.code == status, output.getvalue()
+    return output.getvalue()
 
 
 def run_cells(notebook, job=None):

@@ -113,7 +113,7 @@ def test_an_edit_after_the_launch_is_never_filed_under_the_old_identity(
     assert cause.startswith("helper.py changed after the launch")
 
 
-def test_a_checkpoint_of_other_code_is_named_and_once_resumed_is_never_fresh(capsys):
+def test_a_checkpoint_of_other_code_is_named_and_once_resumed_is_never_fresh():
     def filed(job):
         config = {
             "id": job.id,
@@ -130,7 +130,7 @@ def test_a_checkpoint_of_other_code_is_named_and_once_resumed_is_never_fresh(cap
     settings = resolve_grid(TINY_GRID)
     first = filed(single(settings, None))
     write({"helper.py": "X = 2"})
-    line = refusal(capsys, "train", "grid", "--out", first.folder, *sets(TINY_GRID))
+    line = refusal("train", "grid", "--out", first.folder, *sets(TINY_GRID))
     assert "(helper.py changed); give --keep-stale" in line
 
     resumed = filed(single(settings, None, keep_stale=True))

@@ -45,7 +45,7 @@ def test_slurm_is_asked_for_no_gpu_that_a_run_cannot_use():
     assert asked == [("gpu", 1, 8), ("plain", 0, 8), ("plain", 0, 1)]
 
 
-def test_a_gpu_that_torch_cannot_use_is_named(monkeypatch, caplog, capsys):
+def test_a_gpu_that_torch_cannot_use_is_named(monkeypatch, caplog):
     Path("nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: Tesla V100 (UUID: GPU-1)'")
     Path("nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", str(Path.cwd()), prepend=os.pathsep)
@@ -55,18 +55,17 @@ def test_a_gpu_that_torch_cannot_use_is_named(monkeypatch, caplog, capsys):
         local_slots([[single(settings, None)]], Executor())
     (line,) = caplog.messages
     assert "(GPU 0: Tesla V100), so this trains ON THE CPU" in line
-    capsys.readouterr()
-    assert "Tesla V100" in refusal(capsys, "train", "pqn", "--set", "device=cuda")
+    assert "Tesla V100" in refusal("train", "pqn", "--set", "device=cuda")
 
 
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, None])
-def test_a_file_system_without_real_locks_is_refused(code, monkeypatch, capsys):
+def test_a_file_system_without_real_locks_is_refused(code, monkeypatch):
     def flock(*_):
         if code:
             raise OSError(code, os.strerror(code))
 
     monkeypatch.setattr(fcntl, "flock", flock)
-    line = refusal(capsys, "train", "grid", "--out", "run")
+    line = refusal("train", "grid", "--out", "run")
     assert f"{Path.cwd() / 'run'} is on a file system without real locks" in line
     assert not list(Path("run").iterdir())
 

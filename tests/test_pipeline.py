@@ -3,10 +3,11 @@
 import json
 import os
 import shutil
+from contextlib import chdir
 
 import pandas as pd
 import pytest
-from commands import edit_notebook, refusal, run
+from commands import edit_notebook, laprl, refusal, run
 
 from laprl.pipeline import project
 from laprl.study import provenance
@@ -30,7 +31,7 @@ studies:
     grid:
       seeds: [0]
       settings: {steps: 1000, learning_starts: 500, min_updates: 50}
-      experiments: {online: {maps: [GridMaze-9], variants: {"=A_$1$": {}}}}
+      experiments: {online: {maps: [GridMaze-9], variants: {"=A_$1$": {}}, sweep: {dim: [4]}}}
     report: {resamples: 100, improvement_resamples: 100}
 """
 OWN = """
@@ -47,7 +48,7 @@ gym.register("Own-v0", make, max_episode_steps=5)
 @pytest.fixture
 def copy(tmp_path):
     folder = tmp_path / "my {study}"
-    run("laprl", "init", folder)
+    laprl("init", folder)
     return folder
 
 
@@ -61,12 +62,16 @@ def test_dvc_trains_what_is_missing_and_nothing_else(copy):
         return run("dvc", "repro", *stages, cwd=copy, env=environment)
 
     (copy / "params.yaml").write_text(STUDY)
+    edit_notebook(copy / "notebooks" / "train_grid.ipynb", "run.log(", "run.log(mine=done, ")
     repro()
     results, first = copy / "results" / "tiny", finished(copy)
     assert len(first) == 3
     assert pd.read_csv(results / "scores.csv").iloc[0, :3].tolist() == ["F:S-BP", "breakout", 0]
     assert pd.read_csv(results / "shapley.csv").branch.tolist() == ["td", "laplacian"]
     assert "'=A_$1$" in (results / "grid_runs.csv").read_text()
+    assert (results / "figures/grid/sweep_dim.pdf").exists()
+    assert "mine" in pd.read_csv(results / "grid_curves.csv")
+    assert (results / "figures/grid/logged_mine.pdf").exists()
     for part in ("atari", "grid", "theory"):
         assert list((results / "figures" / part).glob("*.png"))
     executed = {path: path.read_text() for path in results.glob("report_*.executed.ipynb")}
@@ -76,7 +81,7 @@ def test_dvc_trains_what_is_missing_and_nothing_else(copy):
     assert repro().count("Running stage") == 1  # Only `plan`.
 
     edit_notebook(copy / "notebooks" / "train_pqn.ipynb", "## Collect", "## Gather")
-    edit_notebook(copy / "notebooks" / "train_pqn.ipynb", "{cfg.method} on", "{cfg.method} in")
+    edit_notebook(copy / "notebooks" / "train_pqn.ipynb", "live.figure(", "live.figure(2 * ")
     assert repro().count("Running stage") == 1
 
     (copy / "params.yaml").write_text(
@@ -97,7 +102,8 @@ def test_a_failed_run_is_named_stops_no_other_and_is_never_a_score(copy):
     (copy / "params.yaml").write_text(json.dumps({"studies": studies}))
     edit_notebook(copy / "notebooks" / "train_grid.ipynb", "world.reset()", "raise SystemExit(0)")
 
-    output = run("laprl", "study", "s", cwd=copy, status=1)
+    with chdir(copy):
+        output = laprl("study", "s", status=1)
     wild = "PQN:S (wild) on CartPole-v1, seed 0"
     assert f"{wild} failed: FloatingPointError: the TD loss is not finite" in output
     assert "e: v on GridMaze-9, seed 0 failed: the notebook ended before run.finish()" in output
@@ -107,10 +113,10 @@ def test_a_failed_run_is_named_stops_no_other_and_is_never_a_score(copy):
     assert json.loads((copy / "results/s/study.json").read_text())["missing"] == [wild]
 
 
-def test_init_never_overwrites(copy, capsys):
+def test_init_never_overwrites(copy):
     (copy / "params.yaml").write_text("mine")
     shutil.rmtree(copy / "notebooks")
-    assert "params.yaml exists" in refusal(capsys, "init", copy)
+    assert "params.yaml exists" in refusal("init", copy)
     assert (copy / "params.yaml").read_text() == "mine"
     assert not (copy / "notebooks").exists()
 

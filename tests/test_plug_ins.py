@@ -38,7 +38,7 @@ def breakout(tmp_path_factory):
     return train(TINY_ATARI, tmp_path_factory.mktemp("breakout"))
 
 
-def test_plug_ins_run_beside_the_built_in_ones_and_reload_without_their_source(capsys):
+def test_plug_ins_run_beside_the_built_in_ones_and_reload_without_their_source():
     shutil.copy(TESTS / "whitened.py", "mine.py")
     own = {"objective": "mine:Whitened", "objective_options": {"ridge": 1e-5}}
     variants = {"own": {"method": "F:S-BP", "laplacian": own, "network.encoder": "mine:Squashing"}}
@@ -49,7 +49,7 @@ def test_plug_ins_run_beside_the_built_in_ones_and_reload_without_their_source(c
     grid = {"seeds": 0, "experiments": {"e": {"maps": "GridMaze-9", "variants": variants}}}
     study = {"pqn": pqn, "grid": grid | {"settings": settings}}
     Path("params.yaml").write_text(json.dumps({"studies": {"s": study}}))
-    laprl(capsys, "study", "s")
+    laprl("study", "s")
     for table, label in {"curves": "method", "grid_curves": "variant"}.items():
         curves = pd.read_csv(f"results/s/{table}.csv")
         assert curves.captured.between(0, 1).equals(curves[label].str.contains("own"))
@@ -80,8 +80,8 @@ def test_plug_ins_run_beside_the_built_in_ones_and_reload_without_their_source(c
         ("pqn --set init.run=nowhere", "no finished run"),
     ],
 )
-def test_a_bad_plug_in_is_named_with_what_it_lacks(capsys, command, words):
-    assert words in refusal(capsys, "train", *command.split())
+def test_a_bad_plug_in_is_named_with_what_it_lacks(command, words):
+    assert words in refusal("train", *command.split())
     assert not list(Path().iterdir())
 
 

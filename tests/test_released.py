@@ -13,12 +13,12 @@ import pandas as pd
 import pytest
 import torch
 from commands import laprl, refusal, run, run_cells, summary
+from laprl.report.grid_figures import GridResults
 
 from laprl import AGDO, ALLO, LaplacianLearner, temporal_pairs
 from laprl._moved import MOVED
 from laprl.pipeline import project
 from laprl.report.atari_data import load_results
-from laprl.report.grid_figures import GridResults
 from laprl.study import store
 from laprl.study.inspection import load_run
 from laprl.study.resolve import resolve_pqn
@@ -81,21 +81,21 @@ def test_a_released_folder_resumes_its_checkpoints_with_its_own_notebooks(tmp_pa
     assert "Stale: 2 of 2" in (results / "tables/grid/scores.md").read_text()
 
 
-def test_a_checkpoint_resumes_under_todays_notebook_only_if_asked(elsewhere, capsys):
+def test_a_checkpoint_resumes_under_todays_notebook_only_if_asked(elsewhere):
     shutil.copytree(next(OLD.glob("runs/pqn/*/*/seed1-*")), "run")
     shutil.copy(RELEASED / "project" / "params.yaml", ".")
     command = "train", "pqn", "--env", "CartPole-v1", "--study", "old", "--out", "run", "--seed"
-    assert "--keep-stale" in refusal(capsys, *command, 1)
-    assert "other settings (seed)" in refusal(capsys, *command, 2, "--keep-stale")
-    assert "resumed under its own settings" in laprl(capsys, *command, 1, "--keep-stale")
+    assert "--keep-stale" in refusal(*command, 1)
+    assert "other settings (seed)" in refusal(*command, 2, "--keep-stale")
+    assert "resumed under its own settings" in laprl(*command, 1, "--keep-stale")
     assert summary(Path("run"))["resumes"] == 1
-    assert "is kept" in laprl(capsys, *command, 1, "--keep-stale")
+    assert "is kept" in laprl(*command, 1, "--keep-stale")
 
 
-def test_rows_without_their_runs_match_by_label(elsewhere, capsys):
+def test_rows_without_their_runs_match_by_label(elsewhere):
     shutil.copytree(OLD, "results/old", ignore=shutil.ignore_patterns("runs"))
     shutil.copy(RELEASED / "project" / "params.yaml", ".")
-    output = laprl(capsys, "study", "old", "--keep-stale", "--only", "seed 0")
+    output = laprl("study", "old", "--keep-stale", "--only", "seed 0")
     assert "lacks 3 runs; 3 runs are marked stale" in output
     for path in OLD.glob("*.csv"):
         before, now = (pd.read_csv(file, dtype=str) for file in (path, f"results/old/{path.name}"))

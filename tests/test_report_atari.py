@@ -3,17 +3,23 @@
 import json
 from pathlib import Path
 
-import nbformat
+import numpy as np
 import pandas as pd
 import pytest
+from commands import run_cells
+from matplotlib.colors import to_rgb
+from PIL import Image
 
 from laprl.report.atari_data import load_results
-from laprl.report.atari_figures import figure2_games
-from laprl.report.atari_tables import FIGURES
+from laprl.report.style import COLUMN, PAGE, looks
 from laprl.report.tables import write_table
 
 NOTEBOOK = Path(__file__).parents[1] / "notebooks" / "report_atari.ipynb"
 ODD = r"=_a & 5% $\b$|c"
+SWEEPS = [
+    {"method": name, "line": "x", "setting": "lr", "at": at}
+    for name, at in (("PQN:S", 0.1), (ODD, 10))
+]
 HEADERS = {
     "scores": "method,game,seed,score",
     "runs": "method,game,seed,steps,score,episodes,capped",
@@ -23,12 +29,7 @@ HEADERS = {
 
 
 def report(**job):
-    scope = {}
-    for cell in nbformat.read(NOTEBOOK, as_version=4).cells:
-        if "parameters" in cell.metadata.get("tags", []):
-            scope["job"] = {"resamples": 20, "improvement_resamples": 20, **job}
-        elif cell.cell_type == "code":
-            exec(cell.source, scope)
+    return run_cells(NOTEBOOK, {"resamples": 20, "improvement_resamples": 20, **job})
 
 
 def make_study(folder, about, **tables):
@@ -54,7 +55,7 @@ def study(tmp_path_factory):
     ]
     folder = make_study(
         tmp_path_factory.mktemp("study"),
-        {"note": "Too short.", "missing": ["odd breakout 0"]},
+        {"note": "Too short.", "missing": ["odd breakout 0"], "sweeps": SWEEPS},
         scores=scores,
         runs=[(*row[:3], 8192, row[3], 4, int(row[1] == "breakout")) for row in scores],
         curves=[
@@ -100,26 +101,37 @@ def test_raw_and_shapley_tables_and_every_figure(study):
     assert (raw["value"], raw["high"]) == pytest.approx((15, 15 + 12.706205 * 5))
     shapley = pd.read_csv(study / "tables/atari/shapley.csv").set_index(["branch", "kind"])["value"]
     assert (shapley["laplacian", "signed"], shapley["laplacian", "absolute"]) == (-1, 2)
-    assert {path.stem for path in (study / "figures/atari").iterdir()} == set(FIGURES)
+    names = {path.stem for path in (study / "figures/atari").iterdir()}
+    assert names >= {"figure1_aggregates", "figure8_shapley", "bridge", "sweep_lr", "logged"}
+    for name in names:
+        png, pdf, caption = (
+            study / f"figures/atari/{name}.{kind}" for kind in ("png", "pdf", "txt")
+        )
+        assert round(Image.open(png).width / 150, 2) in (COLUMN, PAGE)
+        assert pdf.read_bytes().startswith(b"%PDF")
+        assert "seed" in caption.read_text()
+    swept = pd.read_csv(study / "tables/atari/sweeps.csv").query("game == 'pong'")
+    assert swept[["at", "value"]].to_numpy().ravel() == pytest.approx([0.1, -3.05, 10, 79.1 / 3])
 
 
-def test_an_empty_study_removes_only_the_reports_own_files(tmp_path, study):
+def test_an_empty_study_draws_the_published_results_with_the_same_bytes(tmp_path, study):
     figures = tmp_path / "figures/atari"
-    figures.mkdir(parents=True)
-    (figures / "mine.png").touch()
-    (figures / "improvement.png").touch()
     report(study=make_study(tmp_path, {}), out=tmp_path)
     assert (tmp_path / "aggregate.csv").read_text() == "method,metric,value,low,high\n"
     assert json.loads((tmp_path / "headline_atari.json").read_text()) == {}
     names = {path.stem for path in figures.iterdir()}
-    assert names == {"mine", "published_table1", "published_aggregates"}
-    same = "figures/atari/published_table1.png"
-    assert (tmp_path / same).read_bytes() == (study / same).read_bytes()
+    assert names == {"published_table1", "published_aggregates"}
+    for path in figures.iterdir():
+        assert path.read_bytes() == (study / "figures/atari" / path.name).read_bytes()
 
 
 def test_a_lone_file_with_one_seed(tmp_path):
     (tmp_path / "mine.csv").write_text("method,game,seed,score\nA,Pong,0,14.6\n")
     report(scores=tmp_path / "mine.csv", out=tmp_path)
+    colour = np.round(255 * np.array(to_rgb(looks(["B", "A", "PQN:S"]).color["A"])))
+    for name in ("figure1_aggregates", "figure1_profiles"):  # Drawn, though it has no interval.
+        pixels = np.array(Image.open(tmp_path / f"figures/atari/{name}.png"))[..., :3]
+        assert (pixels == colour).all(2).sum() > 100
     assert "A,iqm,1,,\n" in (tmp_path / "aggregate.csv").read_text()
     assert "budget is not given" in (tmp_path / "tables/atari/aggregates.md").read_text()
 
@@ -131,9 +143,9 @@ def test_a_newer_format_and_an_unknown_baseline_are_refused(tmp_path, study):
         load_results(study=study).baseline("DQN")
 
 
-def test_figure_2_prefers_the_papers_games():
-    games = pd.Series(["amidar", "asterix", "enduro", "pong", "qbert", "skiing"])
-    assert figure2_games(games) == ["pong", "skiing", "amidar", "asterix"]
+def test_an_unknown_key_is_refused_with_the_nearest():
+    with pytest.raises(ValueError, match="did you mean 'resamples'"):
+        report(resample=5)
 
 
 def test_names_stay_text_in_every_format(tmp_path):

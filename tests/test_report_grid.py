@@ -1,9 +1,13 @@
 import pandas as pd
 import pytest
 
-from laprl.report import bridge
-from laprl.report.grid_figures import curve_panels
-from laprl.report.grid_tables import SUMMARISED, difference_table, summary_table
+from laprl.report.summaries import (
+    SUMMARISED,
+    bridge_table,
+    difference_table,
+    over_runs,
+    summary_table,
+)
 
 
 def runs(**columns):
@@ -28,11 +32,16 @@ def test_differences_pair_the_seeds_that_both_variants_have():
     assert numbers.cosine_over_training[0] == pytest.approx(0.075)
 
 
-def test_curves_are_means_over_seeds_and_any_label_is_shown():
-    curves = pd.concat([runs(step=10), runs(step=20, cosine=[0.9, 0.9, 0.6])])
-    (axis,) = curve_panels(curves, ["online"], "cosine").axes
-    assert axis.lines[0].get_xydata().ravel() == pytest.approx([10, 0.8, 20, 0.8])
-    assert [text.get_text() for text in axis.get_legend().texts] == [r"_a\$b\$"]
+def test_curves_are_over_the_steps_that_every_run_has():
+    steps = [
+        runs(step=5, cosine=[None, 1, 1]),
+        runs(step=10),
+        runs(step=20, cosine=[0.9, 0.9, 0.6]),
+    ]
+    rows = over_runs(pd.concat([*steps, runs(step=30)[:1]]), ["variant"], ["cosine"])
+    expected = [10, 0.8, 0.8, 0.7, 20, 0.8, 0.9, 0.6]
+    assert rows[["step", "mean", "median", "min"]].to_numpy().ravel() == pytest.approx(expected)
+    assert rows.high.iloc[0] == pytest.approx(0.8 + 4.303 * 0.1 / 3**0.5, abs=1e-4)
 
 
 def test_the_bridge_table_pairs_each_runs_last_cosine_with_its_score():
@@ -40,6 +49,4 @@ def test_the_bridge_table_pairs_each_runs_last_cosine_with_its_score():
     curves = pd.DataFrame(keys | {"seed": [0, 0, 1, 1], "step": [1, 2, 1, 2], "subspace": 1.0})
     curves["cosine"] = [0.9, 0.4, 0.1, 0.6]
     scores = pd.DataFrame(keys | {"seed": [1, 0], "score": [30, 10]})
-    finals = bridge.final_scores(bridge.scored_curves(curves), scores)
-    assert finals[["cosine", "score"]].to_numpy().tolist() == [[0.4, 10], [0.6, 30]]
-    assert bridge.accuracy_table(finals)[["cosine", "score"]].to_numpy().tolist() == [[0.5, 20]]
+    assert bridge_table(curves, scores)[["cosine", "score"]].to_numpy().tolist() == [[0.5, 20]]

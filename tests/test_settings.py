@@ -60,8 +60,8 @@ pytestmark = pytest.mark.usefixtures("elsewhere")
         ("report --scores absent.csv --out out", ["absent.csv"]),
     ],
 )
-def test_bad_input_gets_one_line_and_starts_nothing(capsys, command, words):
-    line = refusal(capsys, *command.split())
+def test_bad_input_gets_one_line_and_starts_nothing(command, words):
+    line = refusal(*command.split())
     assert all(word in line for word in words), line
     assert not list(Path().iterdir())
 
@@ -206,7 +206,27 @@ def test_allos_dual_rate_is_that_of_the_authors_code_under_our_half():
     assert resolve_grid({"preset": "paper", "objective": "allo"}).dual_lr == 5e-5
 
 
-def test_a_config_that_is_a_list_is_named(capsys):
+def test_a_config_that_is_a_list_is_named():
     Path("run").mkdir()
     Path("run/config.json").write_text("[1]")
-    assert "config.json is damaged" in refusal(capsys, "train", "grid", "--out", "run")
+    assert "config.json is damaged" in refusal("train", "grid", "--out", "run")
+
+
+def test_a_sweep_expands_every_method_and_variant():
+    sweep = {"laplacian": {"dim": [4, 8]}, "lr": [0.1]}
+    pqn = {"envs": "CartPole-v1", "methods": "l:s-bp", "variants": {"v": {}}, "seeds": 0}
+    grid = {"seeds": 0, "experiments": {"e": {"maps": "GridMaze-9", "sweep": {"slip": [0, 0.5]}}}}
+    study = Study.parse({"pqn": pqn | {"sweep": sweep, "shapley_episodes": 0}, "grid": grid})
+    jobs = plan("s", study)
+    assert [job.keys.get("method") or job.keys["variant"] for job in jobs[::2]] == [
+        "L:S-BP (laplacian.dim=4, lr=0.1)",
+        "F:SA-UNI (v, laplacian.dim=4, lr=0.1)",
+        "slip=0",
+    ]
+    assert [job.settings.laplacian.dim for job in jobs[:4]] == [4, 8, 4, 8]
+    assert [job.settings.slip for job in jobs[4:]] == [0, 0.5]
+    point = {"line": "L:S-BP (lr=0.1)", "setting": "laplacian.dim", "at": 4}
+    assert study.swept()["sweeps"][0] == {"method": jobs[0].keys["method"], **point}
+    huge = pqn | {"sweep": {name: list(range(1000)) for name in "abc"}}
+    with pytest.raises(UserError, match="2,000,000,000 runs"):
+        plan("s", Study.parse({"pqn": huge}))

@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from commands import TINY_GRID, run, sets, start, summary, wait_for
+from commands import TINY_GRID, laprl, sets, start, summary, wait_for
 from safetensors.torch import load_file
 
 from laprl.agents.encoders import ImageEncoder
@@ -79,7 +79,7 @@ def test_four_kills_and_two_signals_change_no_bit(uninterrupted, tmp_path):
         assert status == 130, output
         assert load_state(tmp_path / store.CHECKPOINT)["state"]["done"] == rows(tmp_path)
     assert not (tmp_path / store.SUMMARY).exists()
-    run(*command)
+    laprl(*command[1:])
     assert summary(tmp_path)["resumes"] == 6
     assert_same_run(tmp_path, uninterrupted)
 
@@ -88,12 +88,12 @@ def test_a_truncated_checkpoint_or_a_full_disk_is_named_and_loses_little(uninter
     command, checkpoint = grid(tmp_path, LONG_GRID | OFTEN), tmp_path / store.CHECKPOINT
     interrupt(command, tmp_path, signal.SIGTERM)
     checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
-    assert f"{checkpoint} is truncated" in run(*command, status=1)
+    assert f"{checkpoint} is truncated" in laprl(*command[1:], status=1)
     checkpoint.unlink()
     if os.access("/dev/full", os.W_OK):
         (tmp_path / f"{store.CHECKPOINT}.partial").symlink_to("/dev/full")
-        assert f"No space left on device: '{checkpoint}'" in run(*command, status=1)
-    run(*command)
+        assert f"No space left on device: '{checkpoint}'" in laprl(*command[1:], status=1)
+    laprl(*command[1:])
     assert summary(tmp_path)["resumes"] == 1
     assert_same_run(tmp_path, uninterrupted)
 
@@ -107,10 +107,9 @@ def test_dqn_and_the_episode_buffer_resume_bit_for_bit(tmp_path):
         "log_points": 25,
     }
     whole, broken = tmp_path / "whole", tmp_path / "broken"
-    beside = start(*grid(whole, settings))
+    laprl(*grid(whole, settings)[1:])
     interrupt(grid(broken, settings), broken, signal.SIGTERM)
-    run(*grid(broken, settings))
-    beside.communicate(timeout=300)
+    laprl(*grid(broken, settings)[1:])
     assert summary(broken)["resumes"] == 1
     assert_same_run(whole, broken)
 
@@ -122,7 +121,7 @@ def test_a_pqn_run_whose_launcher_alone_is_killed_resumes(tmp_path):
     wait_for(lambda: rows(tmp_path) >= 3)
     processes = psutil.Process(launcher.pid).children(recursive=True)
     launcher.kill()
-    run(*command)
+    laprl(*command[1:])
     launcher.communicate(timeout=60)
     assert processes
     assert not any(map(alive, processes))

@@ -5,11 +5,12 @@ import os
 import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from commands import TINY_GRID, edit_notebook, laprl, refusal, run, start, wait_for
+from commands import TINY_GRID, edit_notebook, laprl, refusal, start, wait_for
 
 from laprl.pipeline import project
 from laprl.pipeline.params import read_params
@@ -45,7 +46,8 @@ def files(folder):
 def whole(tmp_path_factory):
     folder = tmp_path_factory.mktemp("whole")
     write_params(folder)
-    run("laprl", "study", "s", cwd=folder)
+    with chdir(folder):
+        laprl("study", "s")
     return folder / RESULTS
 
 
@@ -56,15 +58,15 @@ def clone(whole, elsewhere):
     shutil.copytree(whole, RESULTS, ignore=shutil.ignore_patterns("runs"))
 
 
-def test_three_partial_launches_give_the_tables_of_one(whole, capsys):
+def test_three_partial_launches_give_the_tables_of_one(whole):
     write_params()
     launches = {"--only=e:*seed 1": "lacks 3", "--only=f:s-bp": "lacks 1", "--missing": "complete"}
     for (flag, outcome), trained in zip(launches.items(), (1, 2, 1), strict=True):
-        assert outcome in laprl(capsys, "study", "s", flag)
+        assert outcome in laprl("study", "s", flag)
         assert len(list(RESULTS.rglob("summary.json"))) == trained
         shutil.rmtree(RESULTS / "runs")
     assert contents() == contents(whole)
-    assert "grid: 2 done, 0 missing" in laprl(capsys, "study", "s", "--missing", "--dry-run")
+    assert "grid: 2 done, 0 missing" in laprl("study", "s", "--missing", "--dry-run")
 
 
 def test_a_killed_study_leaves_every_committed_row_and_figure():
@@ -108,32 +110,32 @@ def test_launches_that_end_together_all_get_their_rows_in(whole):
 
 
 @pytest.mark.usefixtures("clone")
-def test_rows_of_other_code_are_kept_and_marked_and_those_of_other_settings_are_not(capsys):
+def test_rows_of_other_code_are_kept_and_marked_and_those_of_other_settings_are_not():
     shutil.copytree(project.template() / "notebooks", "notebooks")
     edit_notebook(project.notebook("train_grid"), "world.reset()", "world.reset(); pass")
-    assert "stale (train_grid.ipynb changed)" in laprl(capsys, "study", "s", "--dry-run")
-    assert "complete; 2 runs are marked stale" in laprl(capsys, "study", "s", "--keep-stale")
+    assert "stale (train_grid.ipynb changed)" in laprl("study", "s", "--dry-run")
+    assert "complete; 2 runs are marked stale" in laprl("study", "s", "--keep-stale")
     assert pd.read_csv(RESULTS / "grid_runs.csv").stale.tolist() == [1, 1]
     assert pd.read_csv(RESULTS / "runs.csv").stale.tolist() == [0]
     write_params(slip=0.1)
-    assert "grid: 0 done, 2 missing" in laprl(capsys, "study", "s", "--keep-stale", "--dry-run")
+    assert "grid: 0 done, 2 missing" in laprl("study", "s", "--keep-stale", "--dry-run")
 
 
 @pytest.mark.usefixtures("clone")
-def test_rows_that_leave_the_study_are_put_aside(capsys):
+def test_rows_that_leave_the_study_are_put_aside():
     write_params(seeds=[0])
-    laprl(capsys, "study", "s", "--missing")
+    laprl("study", "s", "--missing")
     assert pd.read_csv(RESULTS / "grid_runs.csv").stale.tolist() == [0, 1]
-    laprl(capsys, "study", "s", "--keep-stale")
+    laprl("study", "s", "--keep-stale")
     assert pd.read_csv(RESULTS / "grid_runs.csv").seed.tolist() == [0]
     assert pd.read_csv(next(RESULTS.glob("runs/dropped/*/grid_runs.csv"))).seed.tolist() == [1]
 
 
 @pytest.mark.usefixtures("clone")
-def test_a_damaged_table_is_named_before_any_work(capsys):
+def test_a_damaged_table_is_named_before_any_work():
     with (RESULTS / "scores.csv").open("a") as table:
         table.write(">>>>>>> theirs\n")
-    assert "scores.csv, line 3" in refusal(capsys, "study", "s")
+    assert "scores.csv, line 3" in refusal("study", "s")
 
 
 def test_a_pattern_takes_whole_words_where_it_can():
@@ -144,7 +146,7 @@ def test_a_pattern_takes_whole_words_where_it_can():
 
 
 @pytest.mark.usefixtures("clone")
-def test_a_report_replaces_only_its_own_files_and_only_if_it_succeeds(capsys):
+def test_a_report_replaces_only_its_own_files_and_only_if_it_succeeds():
     def notebook(*lines):
         source = "\n".join(["from pathlib import Path", "out = Path(job['out'])", *lines])
         cell = {"cell_type": "code", "id": "a", "metadata": {}, "source": source}
@@ -161,16 +163,16 @@ def test_a_report_replaces_only_its_own_files_and_only_if_it_succeeds(capsys):
     before = files(RESULTS)
 
     notebook("(out / 'first.txt').touch()", "1 / 0")
-    assert "ZeroDivisionError" in refusal(capsys, *command)
+    assert "ZeroDivisionError" in refusal(*command)
     after = files(RESULTS)
     assert after.pop(RESULTS / "failed.report_grid.executed.ipynb")
     assert after == before
 
     notebook("(out / 'first.txt').touch()")
-    laprl(capsys, *command)
+    laprl(*command)
     assert [path.name for path in figures.iterdir()] == ["figure_mine.png"]
     notebook("(out / 'scores.csv').touch()")
-    assert "scores.csv is from no report" in refusal(capsys, *command)
+    assert "scores.csv is from no report" in refusal(*command)
     notebook("(out / 'second.txt').touch()")
-    laprl(capsys, *command)
+    laprl(*command)
     assert [path.name for path in RESULTS.glob("*.txt")] == ["second.txt"]

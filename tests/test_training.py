@@ -1,19 +1,20 @@
 """The training notebooks, through the command line."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from commands import TINY_GRID, run, sets, summary
+from commands import TINY_GRID, laprl, run, run_cells, sets, summary
 from PIL import Image
 from safetensors.torch import load_file
 
 from laprl import cosine_score, exact_spectrum
 from laprl.envs.grid import GridWorld
 from laprl.envs.maps import read_map
-from laprl.report.run_figures import save_gif
+from laprl.pipeline import project
 from laprl.study.build_pqn import make_envs, make_network
 from laprl.study.inspection import load_run
 
@@ -28,7 +29,7 @@ TINY_ATARI = {
 
 
 def train_pqn(folder, env, steps, settings):
-    run("laprl", "train", "pqn", "--env", env, "--steps", steps, "--out", folder, *sets(settings))
+    laprl("train", "pqn", "--env", env, "--steps", steps, "--out", folder, *sets(settings))
     return load_run(folder)
 
 
@@ -71,11 +72,19 @@ def test_another_run_is_not_written_over_it(breakout):
     assert summary(folder) == before
 
 
-def test_a_finished_run_plays_as_a_gif(breakout, tmp_path):
-    episode = breakout[1].play(max_steps=40)
-    assert (len(episode.frames), episode.shapley.shape) == (40, (40, 2))
-    assert episode.features.shape == (40, breakout[1].settings.laplacian.dim)
-    assert Image.open(save_gif(episode, tmp_path / "game.gif")).n_frames > 1
+def test_a_finished_run_plays_as_a_gif(breakout):
+    scope = run_cells(project.notebook("inspect_run"), {"run": breakout[0]})
+    episode, steps = scope["episode"], len(scope["episode"].frames)
+    assert (episode.shapley.shape, episode.features.shape) == ((steps, 2), (steps, 32))
+    assert Image.open(scope["gif"]).n_frames > 1
+
+
+def test_shapley_values_are_drawn_and_need_a_fusion_run(breakout):
+    notebook = project.notebook("shapley")
+    scope = run_cells(notebook, {"run": breakout[0], "settings": {"episodes": 1}})
+    assert [bar.get_width() for bar in scope["axes"][1].patches] == scope["absolute"].tolist()
+    with pytest.raises(ValueError, match="is L:S-BP; only Fusion"):
+        run_cells(notebook, {"run": Path(__file__).parent / "released/picture"})
 
 
 @pytest.mark.parametrize("pretraining", [0, 1024])
@@ -101,7 +110,7 @@ def test_a_grid_run_can_be_scored_again_from_its_files(tmp_path):
     layout = tmp_path / "my map.txt"
     layout.write_text(read_map("GridMaze-9").replace("X", "#"))
     settings = TINY_GRID | {"map": str(layout), "steps": 20_000, "encoder.hidden": [64, 64]}
-    run("laprl", "train", "grid", "--out", tmp_path / "run", *sets(settings))
+    laprl("train", "grid", "--out", tmp_path / "run", *sets(settings))
     result = summary(tmp_path / "run")
     vectors, policy = (
         pd.read_csv(tmp_path / "run" / f"{n}.csv") for n in ("eigenvectors", "policy")

@@ -22,6 +22,13 @@ MOVED = {
     "laprl.study.progress": "laprl.launch.progress",
     "laprl.study.reports": "laprl.launch.reports",
     "laprl.study.slurm": "laprl.launch.slurm",
+    "laprl.report.grid_tables": "laprl.report.summaries",
+    "laprl.report.atari_figures": "laprl.legacy.atari_figures",
+    "laprl.report.atari_tables": "laprl.legacy.atari_tables",
+    "laprl.report.bridge": "laprl.legacy.bridge",
+    "laprl.report.grid_figures": "laprl.legacy.grid_figures",
+    "laprl.report.run_figures": "laprl.legacy.run_figures",
+    "laprl.report.theory_figures": "laprl.legacy.theory_figures",
 }
 
 

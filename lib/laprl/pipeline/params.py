@@ -1,13 +1,17 @@
 """params.yaml: the studies, and where they run."""
 
+import json
+import math
+from collections.abc import Iterator, Mapping
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from laprl.agents.methods import METHODS
 from laprl.study.errors import UserError, choose
-from laprl.study.schema import Count, Positive, Schema, Seed, Whole
+from laprl.study.schema import Count, Positive, Schema, Seed, Whole, layer
 from laprl.study.yaml import read_yaml
 
 MAX_BYTES = 1_000_000
@@ -21,6 +25,15 @@ def _mapping(value: object) -> object:
     return {} if value is None else value
 
 
+def _dotted(values: object, prefix: str = "") -> object:
+    """Nested settings as dotted names, each with a list."""
+    if not isinstance(values, Mapping):
+        return {prefix[:-1]: _listed(values)} if prefix else _mapping(values)
+    parts: list[Any] = [_dotted(inner, f"{prefix}{key}.") for key, inner in values.items()]
+    return {name: swept for part in parts for name, swept in part.items()}
+
+
+Sweep = Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], BeforeValidator(_dotted)]
 Names = Annotated[list[str], BeforeValidator(_listed)]
 Seeds = Annotated[list[Seed], BeforeValidator(_listed), Field(min_length=1)]
 Overrides = Annotated[dict[str, Any], BeforeValidator(_mapping)]
@@ -32,21 +45,68 @@ class Section(Schema):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
 
-class PQNStudy(Section):
+class Column(NamedTuple):
+    """A variant, at one point of a sweep."""
+
+    variant: str
+    overrides: dict[str, Any]
+    point: dict[str, Any]
+
+    def name(self, without: str = "") -> str:
+        swept = [f"{key}={_shown(value)}" for key, value in self.point.items() if key != without]
+        return ", ".join(filter(None, [self.variant, *swept]))
+
+    def method(self, without: str = "") -> str:
+        """Its label in a PQN study."""
+        method, name = (
+            choose("method", self.overrides.get("method", "F:SA-UNI"), METHODS),
+            self.name(without),
+        )
+        return f"{method} ({name})" if name else method
+
+
+def _shown(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, default=str)
+
+
+class Swept(Section):
+    settings: Overrides = {}  # noqa: RUF012
+    variants: Variants = {}  # noqa: RUF012
+    """Settings by label. In a PQN study each is F:SA-UNI unless it sets `method`."""
+    sweep: Sweep = {}  # noqa: RUF012
+    """Lists of values. Every method and variant runs at every combination of them."""
+
+    def bases(self) -> list[tuple[str, dict[str, Any]]]:
+        return list(self.variants.items()) or [("", {})]
+
+    def count(self) -> int:
+        return len(self.bases()) * math.prod(map(len, self.sweep.values()))
+
+    def columns(self) -> Iterator[Column]:
+        for (variant, overrides), *values in product(self.bases(), *self.sweep.values()):
+            point = dict(zip(self.sweep, values, strict=True))
+            yield Column(variant, layer(overrides, point), point)
+
+
+class PQNStudy(Swept):
     envs: Annotated[Names, Field(min_length=1)]
     methods: Names = Field(default_factory=lambda: list(METHODS))
     seeds: Seeds
-    settings: Overrides = {}  # noqa: RUF012
-    variants: Variants = {}  # noqa: RUF012
-    """Further columns of the table, by label. Each is F:SA-UNI unless it sets `method`."""
     shapley_episodes: Whole = 100
     """0 leaves out the Shapley analysis."""
 
+    def bases(self) -> list[tuple[str, dict[str, Any]]]:
+        return [*(("", {"method": name}) for name in self.methods), *self.variants.items()]
 
-class Experiment(Section):
+
+class Experiment(Swept):
     maps: Annotated[Names, Field(min_length=1)]
-    settings: Overrides = {}  # noqa: RUF012
-    variants: Annotated[Variants, Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _named(self) -> Self:
+        if not (self.variants or self.sweep):
+            raise UserError("an experiment needs variants, or a sweep")
+        return self
 
 
 class GridStudy(Section):
@@ -70,6 +130,32 @@ class Study(Section):
     pqn: PQNStudy | None = None
     grid: GridStudy | None = None
     report: Report = Report()
+
+    def swept(self) -> dict[str, list[dict[str, Any]]]:
+        """For the reports: each label's swept `setting`, its value `at`, and its `line`."""
+
+        def points(column: Column) -> Iterator[tuple[str, dict[str, Any]]]:
+            for key, value in column.point.items():
+                number = isinstance(value, int | float) and not isinstance(value, bool)
+                yield key, {"setting": key, "at": value if number else _shown(value)}
+
+        pqn = [
+            {"method": column.method(), "line": column.method(key), **point}
+            for column in (self.pqn.columns() if self.pqn else ())
+            for key, point in points(column)
+        ]
+        grid = [
+            {
+                "experiment": name,
+                "variant": column.name(),
+                "line": column.name(key) or name,
+                **point,
+            }
+            for name, experiment in (self.grid.experiments if self.grid else {}).items()
+            for column in experiment.columns()
+            for key, point in points(column)
+        ]
+        return {"sweeps": pqn, "grid_sweeps": grid}
 
 
 class Slurm(Section):

@@ -27,11 +27,9 @@ MAX_RUNS = 20_000
 def plan(name: str, study: Study) -> list[Job]:
     """Every run of the study, checked. Grid experiments that share a run list it once each."""
     pqn, grid = study.pqn, study.grid
-    count = len(pqn.envs) * (len(pqn.methods) + len(pqn.variants)) * len(pqn.seeds) if pqn else 0
+    count = len(pqn.envs) * pqn.count() * len(pqn.seeds) if pqn else 0
     if grid:
-        count += len(grid.seeds) * sum(
-            len(e.maps) * len(e.variants) for e in grid.experiments.values()
-        )
+        count += len(grid.seeds) * sum(len(e.maps) * e.count() for e in grid.experiments.values())
     if not 0 < count <= MAX_RUNS:
         raise UserError(f"study {name} has {count:,} runs; it needs from 1 to {MAX_RUNS:,}")
     runs, read = project.results(name) / "runs", cache(code_of)
@@ -82,17 +80,17 @@ def safe(name: str) -> str:
 
 def _pqn_jobs(study: PQNStudy, runs: Path, read: Reader) -> Iterator[Job]:
     _reject_axes(study.settings, ("env", "method", "seed"))
-    columns: list[tuple[str, dict[str, Any]]] = [("", {"method": name}) for name in study.methods]
-    for variant, overrides in study.variants.items():
-        _reject_axes(overrides, ("env", "seed"))
-        columns.append((f" ({variant})", overrides))
+    _reject_axes(study.sweep, ("env", "method", "seed"))
+    columns = list(study.columns())
+    for column in columns:
+        _reject_axes(column.overrides, ("env", "seed"))
     cells = [
-        (env, suffix, resolve_pqn(study.settings, overrides, {"env": env}))
-        for env, (suffix, overrides) in product(study.envs, columns)
+        (env, column.method(), resolve_pqn(study.settings, column.overrides, {"env": env}))
+        for env, column in product(study.envs, columns)
     ]
     games = _names([(env, base.env, base.world.layout) for env, _, base in cells])
-    for seed, (env, suffix, base) in product(study.seeds, cells):
-        keys = {"method": base.method + suffix, "game": games[env], "seed": seed}
+    for seed, (env, method, base) in product(study.seeds, cells):
+        keys = {"method": method, "game": games[env], "seed": seed}
         label = f"{keys['method']} on {keys['game']}, seed {seed}"
         place = Path(safe(base.env), safe(base.method), f"seed{seed}")
         settings = base.model_copy(update={"seed": seed})
@@ -107,11 +105,11 @@ def _pqn_jobs(study: PQNStudy, runs: Path, read: Reader) -> Iterator[Job]:
 def _grid_jobs(study: GridStudy, runs: Path, read: Reader) -> Iterator[Job]:
     cells = []
     for name, experiment in study.experiments.items():
-        for source, (variant, overrides) in product(experiment.maps, experiment.variants.items()):
-            layers = study.settings, experiment.settings, overrides
+        for source, column in product(experiment.maps, experiment.columns()):
+            layers = study.settings, experiment.settings, column.overrides
             for given in layers:
                 _reject_axes(given, ("map", "seed"))
-            cells.append((name, variant, source, resolve_grid(*layers, {"map": source})))
+            cells.append((name, column.name(), source, resolve_grid(*layers, {"map": source})))
     maps = _names([(source, base.map, base.layout) for *_, source, base in cells])
     for (name, variant, source, base), seed in product(cells, study.seeds):
         keys = {"experiment": name, "variant": variant, "map": maps[source], "seed": seed}

@@ -9,6 +9,7 @@ from typing import Any
 from laprl.pipeline.jobs import Job
 from laprl.study import store
 from laprl.study.errors import UserError
+from laprl.text import spreadsheet_text
 
 Row = dict[str, str]
 """Cells stay the text that they were written as, so a row that nobody replaces never changes."""
@@ -126,8 +127,8 @@ def _row(table: str, values: Mapping[str, Any]) -> Row:
 
 
 def _cell(value: object, digits: int = 10) -> str:
-    if isinstance(value, str):  # A spreadsheet would read most of these as formulas.
-        return f"'{value}" if value.startswith(("=", "+", "-", "@", "'")) else value
+    if isinstance(value, str):
+        return spreadsheet_text(value)
     if isinstance(value, float):
         return f"{value:.{digits}g}"
     return "" if value is None else str(int(value) if isinstance(value, bool) else value)

@@ -15,6 +15,7 @@ from laprl.study.errors import UserError
 from laprl.study.locks import lock
 from laprl.study.settings import GridSettings
 from laprl.study.stored import same_settings
+from laprl.text import from_spreadsheet
 
 RECORD = "study.json"
 Run = tuple[str, Key]
@@ -138,7 +139,7 @@ class Tables:
                 ordered[table] = [row for key in keys for row in self._rows[table].get(key, [])]
         listed = [row for names in TABLES.values() for row in ordered[names[-1]]]
         used = {row.get(name, "") for row in listed for name in ("settings_id", "code_id")}
-        drawn = {row["map"].removeprefix("'") for row in ordered["grid_runs"]}
+        drawn = {from_spreadsheet(row["map"]) for row in ordered["grid_runs"]}
         maps = {
             job.keys["map"]: job.settings.layout
             for job in self.planned.values()
@@ -150,6 +151,7 @@ class Tables:
             "missing": [job.label for job in self.missing() if job.kind != "grid"],
             "grid_missing": [job.label for job in self.missing() if job.kind == "grid"],
             "maps": maps | {name: text for name, text in self._maps.items() if name in drawn},
+            **self.study.swept(),
             "settings": {key: self._settings[key] for key in sorted(used & self._settings.keys())},
             "code": {key: self._codes[key] for key in sorted(used & self._codes.keys())},
         }

@@ -1,14 +1,14 @@
 """What the Atari report reads, and what it must say about it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from laprl.report.scores import COLUMNS, normalise, read_references, read_scores
-from laprl.report.staleness import stale_caption, stale_rows
+from laprl.report.studies import read_tidy, span, stale_caption, stale_rows
 from laprl.study.store import read_record
 
 
@@ -27,6 +27,7 @@ class Results:
     shapley: pd.DataFrame = field(default_factory=_no_runs)
     note: str = ""
     missing: tuple[str, ...] = ()
+    sweeps: list[dict[str, Any]] = field(default_factory=list)
 
     @cached_property
     def methods(self) -> list[str]:
@@ -162,23 +163,23 @@ def load_results(
         paths = [Path(name) for name in (scores if isinstance(scores, list) else [scores]) if name]
         # A study's own file brings its budget and its stale marks with it.
         own = [p for p in paths if p.name == "scores.csv" and p.with_name("study.json").exists()]
-        listed = [_read_tidy(path.with_name("runs.csv")) for path in own]
+        listed = [read_tidy(path.with_name("runs.csv")) for path in own]
         runs = pd.concat(listed, ignore_index=True) if listed else _no_runs()
         return Results(read_scores(paths, given) if paths else _no_runs(), table, runs)
     folder = Path(study)
     about = read_record(folder / "study.json")
     # A study's environments were checked when it trained, and may be registered only there.
     path = Path(str(scores)) if scores else folder / "scores.csv"
-    found = _read_tidy(path)
+    found = read_tidy(path)
     found["score"] = found["score"].astype(float)
     if not (found["score"].abs() < float("inf")).all():
         raise ValueError(f"{path} has a score that is empty or not finite")
     if found.duplicated(["method", "game", "seed"]).any():
         raise ValueError(f"{path} has two rows for one run")
-    others = (_read_tidy(folder / f"{name}.csv") for name in ("runs", "curves", "shapley"))
+    others = (read_tidy(folder / f"{name}.csv") for name in ("runs", "curves", "shapley"))
     runs, curves, shapley = others
     note, missing = about.get("note") or "", tuple(about.get("missing") or ())
-    return Results(found, table, runs, curves, shapley, note, missing)
+    return Results(found, table, runs, curves, shapley, note, missing, about.get("sweeps", []))
 
 
 def on_common_games(rows: pd.DataFrame) -> pd.DataFrame:
@@ -187,21 +188,5 @@ def on_common_games(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows["game"].isin(methods.index[methods == rows["method"].nunique()])]
 
 
-def span(counts: Iterable[int]) -> str:
-    """'5', or '3 to 5' if the counts differ."""
-    low, high = int(min(counts)), int(max(counts))
-    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
-
-
 def listed(names: list[str], most: int = 12) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")
-
-
-def _text(cell: str) -> str:
-    return cell.removeprefix("'")
-
-
-def _read_tidy(path: Path) -> pd.DataFrame:
-    return pd.read_csv(
-        path, converters=dict.fromkeys(("method", "game", "commit"), _text), encoding="utf-8-sig"
-    )

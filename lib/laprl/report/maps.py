@@ -52,12 +52,14 @@ def draw_features(
     """A labelled row of maps for each cells × d array, with signs that agree with the first row."""
     arrays = [np.asarray(values, float) for values in rows.values()]
     dim = arrays[0].shape[1]
-    size = 1.15 * dim + 0.3, 1.15 * len(rows) + 0.3
+    size = 1.15 * dim + 1.1, 1.15 * len(rows) + 0.3
     figure, axes = plt.subplots(len(rows), dim, figsize=size, layout="constrained", squeeze=False)
     for row, label, values in zip(axes, rows, arrays, strict=True):
         signs = np.where((values * arrays[0]).sum(0) < 0, -1, 1)
         for i, axis in enumerate(row):
             title = f"$u_{{{i + 1}}}$" if values is arrays[0] else None
-            draw_map(axis, floor, signs[i] * values[:, i], goal, title=title)
+            scaled = signs[i] * values[:, i] / (np.abs(values[:, i]).max() or 1)
+            image = draw_map(axis, floor, scaled, goal, limits=(-1, 1), title=title)
         row[0].set_ylabel(label)
+    figure.colorbar(image, ax=axes, label="value / largest", ticks=[-1, 0, 1], aspect=12, pad=0.01)
     return figure

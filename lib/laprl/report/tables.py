@@ -1,93 +1,59 @@
-"""Tables as CSV, Markdown and LaTeX, in which any name stays text."""
+"""Tables as CSV, Markdown, LaTeX and HTML."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 
 import pandas as pd
+from IPython.display import HTML
 
-LATEX = str.maketrans(
-    {character: "\\" + character for character in "&%$#_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "|": r"\textbar{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "[": "{[}",  # at the start of a row, these would be read as part of the \\ before it
-        "]": "{]}",
-        "*": "{*}",
-        "±": r"$\pm$",
-        "×": r"$\times$",
-        "−": "$-$",
-        "†": r"\dag{}",
-        "‡": r"\ddag{}",
-        "ε": r"$\epsilon$",
-        "λ": r"$\lambda$",
-        "\n": " ",
-    }
-)
+from laprl.text import latex_text, markdown_text, spreadsheet_text
 
-
-def latex_text(text: str) -> str:
-    return text.translate(LATEX)
-
-
-def markdown_text(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|$&~])", r"\\\1", text).replace("\n", " ")
-
-
-def spreadsheet_text(cell: object) -> object:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if not isinstance(cell, str) or not cell.startswith(("=", "+", "-", "@")):
-        return cell
-    return cell if re.fullmatch(r"[+-][\d.]+(e[+-]?\d+)?", cell) else "'" + cell
+COLUMN_CHARACTERS = 55
+"""A table with longer rows spans both columns of a two-column page."""
 
 
 def write_csv(frame: pd.DataFrame, path: Path) -> None:
     """Write `frame` without its index, to ten significant figures."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    safe = frame.map(spreadsheet_text).rename(columns=spreadsheet_text)
+    safe = frame.map(lambda cell: spreadsheet_text(cell) if isinstance(cell, str) else cell)
+    safe = safe.rename(columns=lambda name: spreadsheet_text(str(name)))
     safe.to_csv(path, index=False, float_format="%.10g", lineterminator="\n")
 
 
 def write_table(
     frame: pd.DataFrame, stem: Path, caption: str, shown: pd.DataFrame | None = None
-) -> None:
-    """Write `stem`.csv, .md and .tex, without the index.
+) -> HTML:
+    """Write `stem`.csv, .md and .tex, and give the table for a notebook to display.
 
-    `shown`, if given, replaces `frame` in the two formats that people read.
+    `shown`, if given, replaces `frame` in the formats that people read.
     """
     write_csv(frame, Path(f"{stem}.csv"))
-    shown = frame if shown is None else shown
+    cells = (frame if shown is None else shown).astype(object).map(_cell)
+    head, *body = (f"| {' | '.join(row)} |" for row in _escaped(cells, markdown_text))
+    markdown = [markdown_text(caption), "", head, "|" + "---|" * cells.shape[1], *body]
 
-    head, *body = (f"| {' | '.join(row)} |" for row in _rows(shown, markdown_text))
-    markdown = [markdown_text(caption), "", head, "|" + "---|" * shown.shape[1], *body]
-
-    head, *body = (" & ".join(row) + r" \\" for row in _rows(shown, latex_text))
+    rows = _escaped(cells, latex_text)
+    width = sum(2 + max(map(len, column)) for column in zip(*rows, strict=True))
+    kind, (head, *body) = "table" + "*" * (width > COLUMN_CHARACTERS), map(" & ".join, rows)
     latex = [
-        r"\begin{table}",
-        r"\centering\small",
+        rf"\begin{{{kind}}}\centering\small\setlength\tabcolsep{{4pt}}",
         rf"\caption{{{latex_text(caption)}}}",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{l{'r' * (shown.shape[1] - 1)}}}",
-        *(r"\hline", head, r"\hline", *body, r"\hline"),
-        r"\end{tabular}}",
-        r"\end{table}",
+        rf"\begin{{tabular}}{{l{'r' * (cells.shape[1] - 1)}}}",
+        *(r"\hline", rf"{head} \\", r"\hline", *(rf"{row} \\" for row in body), r"\hline"),
+        rf"\end{{tabular}}}}\end{{{kind}}}",
     ]
     for suffix, lines in ((".md", markdown), (".tex", latex)):
         Path(f"{stem}{suffix}").write_text("\n".join(lines) + "\n", encoding="utf-8", newline="\n")
+    table = cells.to_html(index=False, border=0, classes="tex2jax_ignore mathjax_ignore")
+    return HTML(f'<div style="overflow-x: auto; white-space: nowrap">{table}</div>')
 
 
-def _rows(frame: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]:
-    rows = [frame.columns, *frame.itertuples(index=False)]
-    return [[escape(_cell(value)) for value in row] for row in rows]
+def _escaped(cells: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]:
+    return [[escape(str(cell)) for cell in row] for row in [cells.columns, *cells.to_numpy()]]
 
 
 def _cell(value: object) -> str:
-    if pd.isna(value):
-        return ""
-    if isinstance(value, float):
+    if isinstance(value, float) and not pd.isna(value):
         return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-    return str(value)
+    return "" if pd.isna(value) else str(value)

@@ -53,7 +53,7 @@ def read_yaml(text: str, name: str) -> Any:
         raise
     except RecursionError:
         raise UserError(f"{name} is nested too deeply") from None
-    except (YAMLError, ValueError, KeyError, TypeError) as error:  # The last three: !!int x
+    except (YAMLError, ValueError, LookupError, TypeError) as error:  # The last three: !!int x
         if "\xa0" in text:
             line = text.count("\n", 0, text.index("\xa0"))
             raise refuse(line, "a no-break space is no YAML space") from None

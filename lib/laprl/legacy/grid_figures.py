@@ -1,8 +1,5 @@
 """The figures of Ahmed et al., from a study's grid CSVs."""
 
-from dataclasses import dataclass
-from pathlib import Path
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -14,12 +11,11 @@ from laprl.envs.grid import GridWorld
 from laprl.envs.maps import MAPS, parse_map, read_map
 from laprl.laplacian.forms import state_chain
 from laprl.laplacian.spectrum import exact_spectrum
-from laprl.report.grid_tables import CONFIGURATION
+from laprl.report.grid_data import GridResults
 from laprl.report.intervals import t_interval
 from laprl.report.maps import draw_map
-from laprl.report.staleness import stale_caption, stale_rows
 from laprl.report.style import plain
-from laprl.study.store import read_record
+from laprl.report.summaries import CONFIGURATION
 
 LABELS = {
     "cosine": "mean cosine",
@@ -29,41 +25,6 @@ LABELS = {
     "grad_norm": "gradient norm",
 }
 COLUMNS = 4
-
-
-@dataclass(frozen=True)
-class GridResults:
-    runs: pd.DataFrame
-    curves: pd.DataFrame
-    vectors: pd.DataFrame
-    maps: dict[str, str]
-    note: str
-    missing: list[str]
-
-    @classmethod
-    def read(cls, folder: Path) -> "GridResults":
-        record = read_record(folder / "study.json")
-        text = dict.fromkeys([*CONFIGURATION, "commit"], lambda label: label.removeprefix("'"))
-        runs, curves, vectors = (
-            pd.read_csv(folder / f"grid_{name}.csv", converters=text)
-            for name in ("runs", "curves", "vectors")
-        )
-        return cls(runs, curves, vectors, record["maps"], record["note"], record["grid_missing"])
-
-    def has(self, experiments: list[str]) -> bool:
-        return bool(self.runs.experiment.isin(experiments).any())
-
-    def caption(self, experiments: list[str] | None = None) -> str:
-        """The budget behind a figure, and what the study lacks."""
-        runs = self.runs[self.runs.experiment.isin(experiments or self.runs.experiment)]
-        seeds = runs.groupby(CONFIGURATION).size()
-        lacking = f" Incomplete: {len(self.missing)} runs are missing." if self.missing else ""
-        if len(old := stale_rows(runs)):
-            lacking += f" {stale_caption(len(old), len(runs), old)}"
-        return (
-            f"Preset {', '.join(runs.preset.unique())}; {_span(runs.steps)} steps; "
-            f"{_span(runs.updates)} encoder updates; seeds: {_span(seeds)}. {self.note}{lacking}"
-        )
 
 
 def curve_panels(curves: pd.DataFrame, experiments: list[str], metric: str) -> Figure:
@@ -149,8 +110,3 @@ def _panels(count: int, width: float = 3.3, height: float = 2.9) -> tuple[Figure
 
 def _agreeing(vector: np.ndarray, other: np.ndarray) -> np.ndarray:
     return vector * np.copysign(1, vector @ other)
-
-
-def _span(values: pd.Series) -> str:
-    low, high = int(values.min()), int(values.max())
-    return f"{low:,}" if low == high else f"{low:,} to {high:,}"

@@ -1,16 +1,11 @@
 """Pictures of a single run, shown inside its notebook."""
 
-import time
 from collections.abc import Iterable
-from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import matplotlib.pyplot as plt
 import numpy as np
-from IPython import get_ipython
-from IPython.display import display
-from matplotlib.figure import Figure
 from PIL import Image
 
 from laprl.report.maps import draw_map
@@ -20,54 +15,21 @@ if TYPE_CHECKING:
     from laprl.envs.grid import GridWorld
     from laprl.laplacian.spectrum import Spectrum
     from laprl.study.inspection import Episode
-    from laprl.study.run import Run
 
 Rows = list[dict[str, Any]]
 PQN_PANELS = ("game_score", "td_loss", "effective_rank", "graph_term", "cosine")
 SHOWN = 6
 
 
-class LiveCurves:
-    """A run's curves and its time left, redrawn in place. With nobody watching it does nothing."""
-
-    def __init__(self, run: "Run", names: Iterable[str]) -> None:
-        self._run, self._names = run, list(names)
-        kernel = getattr(get_ipython(), "kernel", None)
-        # Only a front end with a reader offers a keyboard. papermill does not.
-        watched = kernel and kernel.get_parent().get("content", {}).get("allow_stdin")
-        self._view = display("starting", display_id=True) if watched else None
-        self._due, self._first = 0.0, (run.progress, time.monotonic())
-
-    def update(self) -> None:
-        run, began = self._run, time.monotonic()
-        if self._view is None or (began < self._due and run.progress < 1):
-            return
-        self._first = self._first if self._first[0] else (run.progress, began)
-        title, gained = f"{run.progress:.0%}", run.progress - self._first[0]
-        if gained > 0 and run.progress < 1:
-            left = (began - self._first[1]) * (1 - run.progress) / gained
-            title += f", about {timedelta(seconds=round(left))} left"
-        figure = _curves(run.metrics(), self._names, title)
-        self._view.update(figure)
-        plt.close(figure)
-        self._due = began + max(2, 20 * (time.monotonic() - began))
-
-
-def plot_pqn_run(metrics: Rows, title: str, names: Iterable[str] = PQN_PANELS) -> None:
-    _curves(metrics, names, title)
-    plt.show()
-
-
-def _curves(metrics: Rows, names: Iterable[str], title: str) -> Figure:
-    names = list(names)
-    names = [name for name in names if metrics and metrics[-1].get(name) is not None] or names[:1]
+def plot_pqn_run(metrics: Rows, title: str) -> None:
+    names = [name for name in PQN_PANELS if metrics[-1].get(name) is not None]
     figure, axes = plt.subplots(1, len(names), figsize=(3 * len(names), 2.8), squeeze=False)
     for axis, name in zip(axes[0], names, strict=True):
-        axis.plot(_column(metrics, "step"), _column(metrics, name), marker="." * (len(metrics) < 9))
+        axis.plot(_column(metrics, "step"), _column(metrics, name))
         axis.set(xlabel="steps", title=name.replace("_", " "))
     figure.suptitle(plain(title))
     figure.subplots_adjust(top=0.8, bottom=0.2, wspace=0.35)
-    return figure
+    plt.show()
 
 
 def plot_grid_run(metrics: Rows, world: "GridWorld", vectors: Any, truth: "Spectrum") -> None:

@@ -12,8 +12,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from laprl.report.atari_tables import METRIC_TITLES
 from laprl.report.style import plain
+from laprl.report.summaries import METRIC_TITLES
 
 FIGURE2_GAMES = ("bowling", "pong", "skiing", "tutankham")
 BRANCHES = {"td": ("TD branch", "C0"), "laplacian": ("Laplacian branch", "C1")}

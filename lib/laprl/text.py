@@ -1,0 +1,34 @@
+"""Users' labels stay text in a spreadsheet, a page, a LaTeX table and a figure."""
+
+import re
+
+LATEX = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}  # or a row's start joins the \\ above
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"|": r"\textbar{}", "<": r"\textless{}", ">": r"\textgreater{}", "\n": " "}
+    | {"±": r"$\pm$", "×": r"$\times$", "−": "$-$", "†": r"\dag{}", "‡": r"\ddag{}"}
+    | {"ε": r"$\epsilon$", "λ": r"$\lambda$", "ρ": r"$\rho$", "δ": r"$\delta$"}
+)
+
+
+def latex_text(text: str) -> str:
+    return text.translate(LATEX)
+
+
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|$&~])", r"\\\1", text).replace("\n", " ")
+
+
+def figure_text(text: str) -> str:
+    """matplotlib reads $…$ as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def spreadsheet_text(text: str) -> str:
+    """An apostrophe goes before what would run as a formula, and so before an apostrophe too."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "'")) else text
+
+
+def from_spreadsheet(text: str) -> str:
+    return text.removeprefix("'")
