@@ -36,6 +36,7 @@ test-slurm: $(READY)
 figures: $(READY)
 	$(RUN) for file in results/*/study.json; do \
 		laprl report --study "$$(basename "$$(dirname "$$file")")" || exit; done
+	$(RUN) laprl report --study quick --part theory --out results/theory
 
 lab: $(READY)
 	$(RUN) OMP_WAIT_POLICY=$${OMP_WAIT_POLICY:-PASSIVE} jupyter lab notebooks

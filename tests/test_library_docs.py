@@ -18,4 +18,6 @@ def test_the_examples_run_and_recover_the_ring(tmp_path, monkeypatch):
     exact = 1 - np.cos(2 * np.pi * np.array([1, 1, 2, 2]) / 30)
     np.testing.assert_allclose(names["eigenvalues"][1:], exact, rtol=0.1)
     assert names["by_action"].features(np.arange(30)).shape == (30, 2, 5)
+    assert names["whitening"].diagnostics()["captured"] > 0.9
+    assert names["auxiliary"].eigenvalues()[2] < 0.05
     assert names["restored"].eigenvalues().equal(names["eigenvalues"])

@@ -1,7 +1,9 @@
 """A study on a real Slurm. `make test-slurm` starts one for it."""
 
 import json
+import shutil
 import signal
+from pathlib import Path
 
 import pytest
 from commands import run, start, summary, wait_for
@@ -22,7 +24,15 @@ def test_a_study_survives_pre_emption_and_a_new_launcher(tmp_path):
     slurm |= {"minutes": 20, "setup": [f"echo $SLURM_JOB_ID >> {tmp_path}/started"]}
     # No periodic checkpoint falls due, so only Slurm's warning can have made one.
     settings = {"steps": 102_400, "checkpoint_seconds": 1e6, "evaluation": {"episodes": 1}}
-    runs = {"envs": "CartPole-v1", "methods": "F:S-BP", "seeds": [0, 1, 2], "shapley_episodes": 1}
+    for name in ("odd_envs", "whitened"):  # They import from the working folder.
+        shutil.copy(Path(__file__).with_name(f"{name}.py"), folder / f"my_{name}.py")
+    settings["laplacian.objective"] = "my_whitened:Whitened"
+    runs = {
+        "envs": "my_odd_envs:LooseCartPole-v0",
+        "methods": "F:S-BP",
+        "seeds": [0, 1, 2],
+        "shapley_episodes": 1,
+    }
     params = {"study": "s", "executor": {"kind": "slurm", "slurm": slurm}}
     params["studies"] = {"s": {"pqn": runs | {"settings": settings}}}
     (folder / "params.yaml").write_text(json.dumps(params))

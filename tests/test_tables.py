@@ -18,7 +18,7 @@ from laprl.pipeline.plan import matching, plan
 from laprl.pipeline.tables import Tables
 
 pytestmark = pytest.mark.usefixtures("elsewhere")
-RESULTS = Path("results/s")
+ROOT, RESULTS = Path(__file__).parents[1], Path("results/s")
 TIMINGS = ["train_seconds", "peak_memory_mb", "steps_per_second"]
 
 
@@ -70,7 +70,7 @@ def test_three_partial_launches_give_the_tables_of_one(whole):
 
 
 def test_a_killed_study_leaves_every_committed_row_and_figure():
-    shutil.copytree(project.template() / "results/breakout", "results/breakout")
+    shutil.copytree(ROOT / "results/breakout", "results/breakout")
     folder = Path("results/breakout")
     before, launcher = files(folder), start("laprl", "study", "breakout")
     wait_for(lambda: list(folder.rglob("config.json")))
@@ -78,7 +78,7 @@ def test_a_killed_study_leaves_every_committed_row_and_figure():
     launcher.communicate(timeout=120)
     for path, content in before.items():
         if path.parent == folder and path.suffix == ".csv" and path.stem != "aggregate":
-            rows = pd.read_csv(project.template() / path, dtype=str)
+            rows = pd.read_csv(ROOT / path, dtype=str)
             rows = rows.drop(columns="stale", errors="ignore")
             pd.testing.assert_frame_equal(pd.read_csv(path, dtype=str)[list(rows)], rows)
         elif path.name != "study.json":

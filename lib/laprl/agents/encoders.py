@@ -1,6 +1,7 @@
 """State encoders, FiLM, and the branch that joins them."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import pairwise
 
 import torch
@@ -113,7 +114,8 @@ class Branch(nn.Module):
             self.encoder.recentre(observations, rate)
 
     def forward(self, observations: Tensor, actions: Tensor | None = None) -> Tensor:
-        with torch.autocast(observations.device.type, torch.bfloat16, self.autocast):
+        kind = observations.device.type
+        with torch.autocast(kind, torch.bfloat16) if self.autocast else nullcontext():
             states = self.encoder(observations)
         states = states.float()
         return self.output(states if self.film is None else self.film(states, actions))

@@ -1,7 +1,7 @@
 """Run what a study lacks, and say how it went."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
 from laprl.pipeline import cost
@@ -69,7 +69,13 @@ def launch(
         raise IncompleteError("\n".join(lines), 1)
 
 
-def status(name: str, jobs: list[Job], executor: Executor, held: Collection[str] = ()) -> str:
+def status(
+    name: str,
+    jobs: list[Job],
+    executor: Executor,
+    held: Collection[str] = (),
+    recorded: Mapping[str, float] | None = None,
+) -> str:
     """Runs done and missing, and what the missing ones would cost. Those `held` count as done."""
     distinct = list({job.folder: job for job in jobs}.values())
     missing = [job for job in distinct if not job.done and job.label not in held]
@@ -87,10 +93,9 @@ def status(name: str, jobs: list[Job], executor: Executor, held: Collection[str]
     if len(missing) > LISTED:
         lines.append(f"  and {len(missing) - LISTED:,} more")
     if missing:
-        seconds = sum(cost.core_seconds(j) * (1 - store.read_progress(j.folder)) for j in missing)
-        pace, workers = cost.observed_pace(distinct), min(executor.workers or cores(), len(missing))
-        basis = "at the pace of its finished runs" if pace else "on one CPU core each, roughly"
-        seconds *= pace or 1
+        each, basis = cost.estimates(distinct, recorded or {})
+        seconds = sum(each[job.label] * (1 - store.read_progress(job.folder)) for job in missing)
+        workers = min(executor.workers or cores(), len(missing))
         lines.append(
             f"  time: {cost.duration(seconds)} of runs {basis}; "
             f"{cost.duration(seconds / workers)} with {workers} at a time"

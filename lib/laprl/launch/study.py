@@ -39,7 +39,13 @@ def run_study(
     if not keep_stale:
         _announce_stale([job for job in todo if not job.done], tables)
     if dry_run:
-        return status(name, chosen, executor, held)
+        rows = {job.label: tables.row(job) or {} for job in chosen if tables.holds(job)}
+        times = {
+            label: float(row["train_seconds"])
+            for label, row in rows.items()
+            if row.get("train_seconds")
+        }
+        return status(name, chosen, executor, held, times)
 
     waiting, due = list(jobs), 0.0
 

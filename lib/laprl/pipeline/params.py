@@ -33,7 +33,8 @@ def _dotted(values: object, prefix: str = "") -> object:
     return {name: swept for part in parts for name, swept in part.items()}
 
 
-Sweep = Annotated[dict[str, Annotated[list[Any], Field(min_length=1)]], BeforeValidator(_dotted)]
+Values = Annotated[list[Any], Field(min_length=1)]
+Sweep = Annotated[dict[str, Values], BeforeValidator(lambda values: _dotted(values))]
 Names = Annotated[list[str], BeforeValidator(_listed)]
 Seeds = Annotated[list[Seed], BeforeValidator(_listed), Field(min_length=1)]
 Overrides = Annotated[dict[str, Any], BeforeValidator(_mapping)]
@@ -124,7 +125,7 @@ class Report(Section):
 
 class Study(Section):
     note: Annotated[str, BeforeValidator(lambda text: text or "")] = ""
-    """Printed under every figure."""
+    """Said in every caption."""
     keep_stale: bool = False
     """Finished runs stay, and unfinished ones go on, although the code has changed."""
     pqn: PQNStudy | None = None

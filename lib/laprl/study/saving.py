@@ -109,6 +109,7 @@ def _export(folder: Path, network: Any, sample: Tensor) -> None:
             _Call(network, method), inputs, dynamic_shapes={"inputs": shapes}, strict=False
         )
         torch.export.save(program, data := io.BytesIO())
+        torch.export.load(io.BytesIO(data.getvalue()))  # Some graphs save, and never load.
         store.write_atomically(folder / f"network.{name}.pt2", data.getvalue())
 
 
