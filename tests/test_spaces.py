@@ -70,7 +70,7 @@ def test_wide_bounds_that_are_reached_still_scale():
     [
         ("StackOfPictures-v0", 2048, 20),
         ("ArrayReward-v0", 4096, 20),
-        ("LooseCartPole-v0", 51200, 150),
+        ("LooseCartPole-v0", 51200, 400),
     ],
 )
 def test_pqn_reaches_a_return(name, steps, least, tmp_path):

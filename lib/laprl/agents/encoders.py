@@ -77,6 +77,35 @@ class ImageEncoder(nn.Module):
         return x.flatten(1)
 
 
+class Rescaled(nn.Module):
+    """An encoder of vectors whose `loose` entries, which have no real bounds, are divided by twice
+    their recent root mean square.
+    """
+
+    RATE, LIMIT = 0.1, 10
+    loose: Tensor
+    square: Tensor
+    batches: Tensor
+
+    def __init__(self, encoder: nn.Module, loose: Tensor) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.register_buffer("loose", loose)
+        self.register_buffer("square", torch.ones(len(loose)))
+        self.register_buffer("batches", torch.zeros(()))
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        scaled = (vectors / (2 * (self.square + 1e-8).sqrt())).clamp(-self.LIMIT, self.LIMIT)
+        return self.encoder(torch.where(self.loose, scaled, vectors))
+
+    @torch.no_grad()
+    def recentre(self, vectors: Tensor, rate: float) -> None:
+        """Follow `vectors`. The first batch holds only starts, which say little of the range."""
+        if self.batches:
+            self.square.lerp_(vectors.square().mean(0), (1 / self.batches).clamp(min=self.RATE))
+        self.batches += 1
+
+
 class FiLM(nn.Module):
     """f(s, a) = α(e_a) ⊙ e_s + β(e_a), for the given actions or for all from one e_s."""
 
@@ -110,7 +139,7 @@ class Branch(nn.Module):
         self.width = dim or width
 
     def recentre(self, observations: Tensor, rate: float) -> None:
-        if isinstance(self.encoder, ImageEncoder):
+        if isinstance(self.encoder, ImageEncoder | Rescaled):
             self.encoder.recentre(observations, rate)
 
     def forward(self, observations: Tensor, actions: Tensor | None = None) -> Tensor:

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from laprl.envs.spaces import Layout, observation_reader
+from laprl.envs.spaces import Layout, loose_entries, observation_reader
 from laprl.envs.vector import Step, VectorEnv
 
 
@@ -32,6 +32,8 @@ class Gym(VectorEnv):
         self.num_actions, self._first_action = int(actions.n), int(actions.start)
         self.read = observation_reader(self.envs[0].observation_space, layout, loose_bounds)
         self.shape = self.read(self.envs[0].observation_space.sample()).shape
+        if len(self.shape) == 1:
+            self.loose = loose_entries(self.envs[0].observation_space, loose_bounds)
 
     def reset(self, seeds: NDArray[np.int64]) -> NDArray[Any]:
         self._score, self._length = np.zeros(self.num_envs), np.zeros(self.num_envs, int)

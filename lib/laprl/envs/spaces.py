@@ -85,6 +85,13 @@ def find_loose_bounds(space: spaces.Space[Any], observations: Iterable[Any]) -> 
     return [float(b) for b in wide if seen[bound == b].max() ** 2 < b]
 
 
+def loose_entries(space: spaces.Space[Any], loose_bounds: Collection[float]) -> NDArray[np.bool_]:
+    """Which entries of the flattened observation have one of these bounds."""
+    if not isinstance(space, spaces.Box):
+        return np.zeros(0, bool)
+    return np.isin(_bounds(space), list(loose_bounds)).ravel()
+
+
 def _bounds(space: spaces.Box) -> NDArray[np.float64]:
     return np.maximum(-space.low.astype(np.float64), space.high.astype(np.float64))
 

@@ -38,6 +38,8 @@ class VectorEnv:
     num_envs: int
     num_actions: int
     shape: tuple[int, ...]
+    loose: Flags = np.zeros(0, bool)
+    """The entries of a vector whose bounds only mean "large"."""
 
     def reset(self, seeds: NDArray[np.int64]) -> NDArray[Any]:
         raise NotImplementedError

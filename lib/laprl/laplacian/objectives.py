@@ -40,9 +40,9 @@ class Objective(nn.Module):
 
     def loss(self, batch: Batch) -> Tensor:
         """What the encoder descends."""
-        errors = self.error(batch.anchors).unbind()
+        differences, errors = batch.differences, self.error(batch.anchors).unbind()
         self._errors = errors[0].detach(), errors[-1].detach()
-        return self(batch.differences.square().sum(0), errors[0], errors[-1])
+        return self(differences.square().sum(0), errors[0], errors[-1])
 
     def advance(self, batch: Batch) -> None:
         """Move the objective's own variables, if it has any. It follows `loss` on that batch."""

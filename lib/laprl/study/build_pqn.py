@@ -8,6 +8,7 @@ import gymnasium as gym
 import torch
 from torch import nn
 
+from laprl.agents.encoders import Rescaled
 from laprl.agents.methods import METHODS
 from laprl.agents.mlp import FourierFeatures
 from laprl.agents.qnetwork import QNetwork
@@ -60,9 +61,9 @@ def make_network(settings: PQNSettings, envs: VectorEnv) -> QNetwork:
     chosen, width = settings.network, settings.network.width
 
     def encoder(shape: tuple[int, ...]) -> nn.Module:
-        return make_encoder(
-            chosen.encoder, shape, width, chosen.encoder_options, layers=chosen.layers
-        )
+        options = chosen.encoder_options
+        made = make_encoder(chosen.encoder, shape, width, options, layers=chosen.layers)
+        return Rescaled(made, torch.tensor(envs.loose)) if envs.loose.any() else made
 
     def with_waves() -> nn.Module:
         # Inputs span [−1, 1] over the frame, so this is half a radian a cell.

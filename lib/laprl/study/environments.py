@@ -133,7 +133,7 @@ def _loose_bounds(env: str) -> list[float]:
     if loose:
         log.warning(
             f"{env}: random play stays far inside bounds of {', '.join(f'{b:g}' for b in loose)}, "
-            "so those entries are not rescaled; --set 'observation.loose_bounds=[]' overrides that"
+            "so their values set their scale; --set 'observation.loose_bounds=[]' overrides that"
         )
     return loose
 

@@ -143,7 +143,7 @@ class Observation(Schema):
 
     layout: Layout = "auto"
     loose_bounds: list[Positive] | None = None
-    """Bounds that only mean "large", and rescale nothing. None finds them by random play."""
+    """Bounds that only mean "large", and give no scale. None finds them by random play."""
 
 
 class Evaluation(Schema):
