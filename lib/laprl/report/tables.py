@@ -37,7 +37,7 @@ def write_table(
     kind, (head, *body) = "table" + "*" * (width > COLUMN_CHARACTERS), map(" & ".join, rows)
     latex = [
         rf"\begin{{{kind}}}\centering\small\setlength\tabcolsep{{4pt}}",
-        rf"\caption{{{latex_text(caption)}}}",
+        rf"\caption{{{latex_text(caption)}}}\smallskip",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'r' * (cells.shape[1] - 1)}}}",
         *(r"\hline", rf"{head} \\", r"\hline", *(rf"{row} \\" for row in body), r"\hline"),
