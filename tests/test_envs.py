@@ -81,6 +81,13 @@ def test_the_last_frames_before_a_time_limit_are_kept():
     assert not np.array_equal(step.last_observation, step.observation)
 
 
+def test_a_step_that_was_never_received_does_not_reach_the_next_game():
+    envs = Atari("pong", 1)
+    first = envs.reset(np.array([0])).copy()
+    envs.send(np.array([2]))
+    assert np.array_equal(envs.reset(np.array([0])), first)
+
+
 def test_an_action_out_of_range_is_refused_rather_than_hanging():
     envs = Atari("pong", 1)
     envs.reset(np.array([0]))

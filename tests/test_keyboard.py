@@ -87,6 +87,8 @@ def seed_of(folder):
 
 def test_pqn_trains_what_its_cells_now_say(reader):
     reader.open("train_pqn", settings=TINY_PQN | {"seed": 0}, folder="mine")
+    (reader.root / "helper.py").touch()
+    reader.edit("import numpy as np", "import helper, numpy as np")
     folders = [reader.train_from(0)]
     assert folders[0] == reader.root / "mine"  # From the project's root, and not notebooks/.
     assert ("update_display_data", "image/png") in reader.kinds
@@ -140,7 +142,7 @@ def test_a_cell_that_was_skipped_is_named_in_one_line(reader):
         (["network[-1].bias.data += 1", reader.cells[loop]], "Networks"),
         ([networks, reader.cells[-1]], "Train"),
         (["job['settings']['seed'] = 1", reader.cells[loop]], "Settings"),
-        ([reader.cells[1], reader.cells[loop]], "Environment"),
+        ([*reader.cells[1:3], reader.cells[loop]], "Environment"),
         (["job['setings'] = {}", reader.cells[1]], "did you mean 'settings'"),
     ]:
         reader.run(*sources)

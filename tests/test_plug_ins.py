@@ -167,5 +167,8 @@ def test_a_whole_agent_starts_as_it_ended_and_is_known_by_its_weights(breakout):
     assert ids[0] == ids[1] != resolve_pqn(TINY_ATARI).identity()
     with pytest.raises(ValueError, match=r"the networks differ: head.0.0.weight is \(32, 40\)"):
         resolve_pqn(TINY_ATARI, {"init.run": source, "laplacian.dim": 4})
+    released = TESTS / "released/project/notebooks/train_pqn.ipynb"
+    with pytest.raises(ValueError, match=r"would ignore init\.run"):
+        run_cells(released, {"settings": TINY_ATARI | {"init.run": source}})
     with pytest.raises(ValueError, match="another kind of run"):
         resolve_grid({"init.run": source})

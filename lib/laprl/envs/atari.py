@@ -49,13 +49,14 @@ class Atari(VectorEnv):
             life_loss_info=life_loss,  # episodic_life would restart the game at the first loss
             reward_clipping=False,
         )
-        self.game, self.num_envs = game, num_envs
+        self.game, self.num_envs, self._sent = game, num_envs, False
         self.num_actions = int(self._ale.single_action_space.n)  # type: ignore[attr-defined]
         actions = self._ale.ale.get_action_set()
         has_fire = fire and ale_py.Action.FIRE in actions
         self._fire = actions.index(ale_py.Action.FIRE) if has_fire else None
 
     def reset(self, seeds: NDArray[np.int64]) -> NDArray[Any]:
+        self._catch_up()
         self._stacks: NDArray[np.uint8]
         self._stacks, info = self._ale.reset(seed=seeds)
         self._frame, self._score = info["episode_frame_number"], np.zeros(self.num_envs)
@@ -65,11 +66,14 @@ class Atari(VectorEnv):
     def send(self, actions: NDArray[np.int64]) -> None:
         if actions.min() < 0 or actions.max() >= self.num_actions:  # The emulator would hang.
             raise ValueError(f"{self.game} has the actions 0 to {self.num_actions - 1}")
+        self._catch_up()
         if self._fire is not None:
             actions = np.where(self._lost, self._fire, actions)
         self._ale.send(np.ascontiguousarray(actions, np.int64))
+        self._sent = True
 
     def receive(self) -> Step:
+        self._sent = False
         self._stacks, points, terminal, truncated, info = self._ale.recv()
         reward = unwrap_rewards(self.game, points)
         # `info` is from after the reset, and some games have no lives: only the clock tells.
@@ -84,6 +88,11 @@ class Atari(VectorEnv):
 
     def render(self) -> NDArray[np.uint8]:
         return self._stacks[0, -1].repeat(3, 0).repeat(3, 1)
+
+    def _catch_up(self) -> None:
+        """An interrupt may have come between `send` and `receive`."""
+        if self._sent:
+            self.receive()
 
 
 @cache

@@ -37,10 +37,6 @@ def launch(
     """
     if not (work := chains(jobs)):
         return
-    from laprl.launch import forks
-
-    if executor.kind == "local":
-        forks.warm_up(training=True)  # While this process loads papermill.
     from laprl.launch import pool
     from laprl.launch.interrupts import interruptions
     from laprl.launch.progress import Display

@@ -57,6 +57,8 @@ class Run:
     ) -> None:
         self._job, self._settings, self._scope = dict(job), settings, scope or {}
         self._parts: dict[str, Any] = {}
+        if scope is None and getattr(getattr(settings, "init", None), "run", None):
+            raise UserError("this notebook would ignore init.run; take one from a new `laprl init`")
         self._release()
         if "launcher" in job:
             self.folder = Path(job["folder"])
@@ -126,8 +128,6 @@ class Run:
             keyboard.leave(self._parts)
             if polite:
                 signal.signal(signal.SIGINT, before)
-            if self._board is not None:
-                self._board.close()
 
     def stop_clock(self) -> dict[str, Any]:
         """The loop's time, whole and by part."""
@@ -145,10 +145,11 @@ class Run:
             if self._board is None:
                 from torch.utils.tensorboard import SummaryWriter
 
-                self._board = SummaryWriter(self.folder, purge_step=row.get("step"), flush_secs=5)
+                self._board = SummaryWriter(self.folder, purge_step=row.get("step"))
             for name, value in row.items():
                 if isinstance(value, int | float) and name != "step":
                     self._board.add_scalar(name, value, row.get("step"))
+            self._board.flush()
 
     def metrics(self) -> list[dict[str, Any]]:
         return store.read_metrics(self.folder)
