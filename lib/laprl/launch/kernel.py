@@ -23,7 +23,8 @@ from laprl.study.own_code import use_working_folder
 
 
 class Guard(MetaPathFinder):
-    def __init__(self, code: Code) -> None:
+    def __init__(self, code: Code, known: Mapping[bytes, str]) -> None:
+        self.known = known
         self.modules = {
             file.removesuffix(".py").removesuffix("/__init__").replace("/", "."): (file, digest)
             for file, digest in code.items()
@@ -32,13 +33,13 @@ class Guard(MetaPathFinder):
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         if name not in self.modules or not (spec := PathFinder.find_spec(name, path)):
             return None
-        file, digest = self.modules[name]
+        (file, digest), known = self.modules[name], self.known
 
         class Checked(SourceFileLoader):
             def get_code(self, fullname: str) -> CodeType:
                 """From the very bytes that were checked, never from cached bytecode."""
                 source = self.get_data(self.path)
-                if examine(source, name, self.is_package(name))[0] != digest:
+                if known.get(source) != digest != examine(source, name, self.is_package(name))[0]:
                     raise CodeChangedError([file])
                 return self.source_to_code(source, self.path)
 
@@ -47,9 +48,17 @@ class Guard(MetaPathFinder):
 
 
 def serve(
-    words: list[str], environment: Mapping[str, str], threads: int, code: Code, stop: Path | None
+    words: list[str],
+    environment: Mapping[str, str],
+    threads: int,
+    code: Code,
+    known: Mapping[bytes, str],
+    stop: Path | None,
 ) -> None:
-    """Become a kernel, in a process that has just been forked."""
+    """Become a kernel, in a process that has just been forked.
+
+    `known` has the digests of the sources that the launcher has read, which saves parsing them.
+    """
     os.setsid()  # Ctrl-C is for the launcher.
     os.environ.clear()
     os.environ.update({**environment, LAUNCHED: "1"})
@@ -61,7 +70,7 @@ def serve(
         torch.default_generator.seed()
         torch.set_num_threads(threads)
     use_working_folder()
-    sys.meta_path.insert(0, Guard(code))
+    sys.meta_path.insert(0, Guard(code, known))
     # Slurm signals every process of a job, and by default these would kill the kernel at once.
     for number in (signal.SIGTERM, signal.SIGUSR2):
         signal.signal(number, (lambda *_: stop.touch()) if stop else signal.SIG_DFL)

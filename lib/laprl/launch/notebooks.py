@@ -15,7 +15,7 @@ from nbclient.exceptions import DeadKernelError
 from papermill.iorw import load_notebook_node
 
 from laprl.launch import forks, kernel
-from laprl.pipeline.identity import Code
+from laprl.pipeline.identity import KNOWN, Code
 from laprl.study.errors import one_line
 
 
@@ -60,7 +60,9 @@ def run_notebook(
 
     class Forking(LocalProvisioner):
         async def launch_kernel(self, cmd: list[str], **_: Any) -> Any:
-            process: Any = forks.fork(kernel.serve, cmd, variables, threads, code or {}, stop)
+            process: Any = forks.fork(
+                kernel.serve, cmd, variables, threads, code or {}, dict(KNOWN), stop
+            )
             self.process, self.pid, self.pgid = process, process.pid, process.pid
             return self.connection_info
 

@@ -35,6 +35,8 @@ BOOKKEEPING = (
 """Settings enter a run's identity by their values, and the rest of these cannot change a result."""
 SETTINGS = "laprl.study.settings"
 LISTED = 5
+KNOWN: dict[bytes, str] = {}
+"""The digest of each source that this process has read."""
 
 
 class CodeChangedError(UserError):
@@ -88,7 +90,8 @@ def code_of(
         if path := _locate(name, package, top in followed):
             is_package = path.name == "__init__.py"
             file = name.replace(".", "/") + ("/__init__.py" if is_package else ".py")
-            code[file], imported = examine(path.read_bytes(), name, is_package)
+            code[file], imported = examine(source := path.read_bytes(), name, is_package)
+            KNOWN[source] = code[file]
             waiting += [(other, theirs or top != "laprl") for other in imported]
     return dict(sorted(code.items()))
 
