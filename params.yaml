@@ -111,8 +111,7 @@ studies:
       seeds: [0, 1, 2]
       settings: {preset: small, steps: 100_352, precision: bfloat16, evaluation: {max_steps: 5000}}
       variants:
-        # The weights stay put while the encoder's centre moves. `freeze` would hold that, too.
-        untrained: {method: "L:S-BP", laplacian: {lr: 1.0e-30}}
+        untrained: {method: "L:S-BP", laplacian: {control: untrained}}
       shapley_episodes: 5
 
   # Do a TD agent and a Fusion agent learn at all?
@@ -187,6 +186,72 @@ studies:
         online:
           maps: *maps
           variants: {AGDO: {agent: ppo}}
+
+  # The same on maps that `fast` was not tuned on.
+  generated:
+    grid:
+      seeds: [0]
+      settings: {preset: fast}
+      experiments:
+        online:
+          maps: [room-11x15-0, room-11x15-1, room-11x15-2, room-11x15-3, room-11x15-4,
+                 room-11x15-5, room-11x15-6, room-11x15-7, room-11x15-8, room-11x15-9]
+          variants: {AGDO: {agent: ppo}}
+
+  # Each objective's step size for `pixels`, on a game, maps and a seed that it does not report.
+  pixels-tuning:
+    reports: [pixels]
+    pqn:
+      envs: [boxing]
+      methods: []
+      seeds: [100]
+      settings: &random_play
+        steps: 512 # One rollout, the least that a run takes. Its score means nothing.
+        epochs: 1
+        minibatches: 1
+        laplacian: {dim: 32, minibatches: 2, pretrain_steps: 76_800, pretrain_decay: true}
+        laplacian.freeze: true
+        evaluation: {episodes: 1, max_steps: 25, fresh_rollouts: 0, held_out_steps: 10_000}
+      variants:
+        ALLO: {method: "L:S-BP", laplacian: {objective: allo}}
+        AGDO: {method: "L:S-BP", laplacian: {objective: agdo}}
+        Rayleigh: {method: "L:S-BP", laplacian: {objective: rayleigh}}
+      sweep: {laplacian.lr: [1.5e-4, 5.0e-4, 1.5e-3, 5.0e-3]}
+    grid:
+      seeds: [100]
+      settings: {preset: pixels, dim: 8, log_points: 1}
+      experiments:
+        tuning:
+          maps: [maze-11x13-100]
+          variants:
+            ALLO: {objective: allo}
+            AGDO: {objective: agdo}
+            Rayleigh: {objective: rayleigh}
+          sweep: {encoder.lr: [3.0e-4, 1.0e-3, 3.0e-3, 1.0e-2, 3.0e-2]}
+
+  # Are features learned from pictures better than untrained ones? Each objective has its best
+  # step size from `pixels-tuning`.
+  pixels:
+    reports: [pixels]
+    grid:
+      seeds: [0, 1, 2, 3, 4]
+      settings: {preset: pixels}
+      experiments:
+        named:
+          maps: *maps
+          variants: &from_pictures
+            Rayleigh: {objective: rayleigh, encoder.lr: 1.0e-2}
+            ALLO: {objective: allo, encoder.lr: 1.0e-3}
+            AGDO: {objective: agdo, encoder.lr: 1.0e-3}
+            wide: {control: wide, log_points: 1}
+            whitened: {control: whitened, log_points: 1}
+            untrained: {control: untrained, log_points: 1}
+        generated:
+          maps: [maze-11x13-0, maze-11x13-1, maze-11x13-2, maze-11x13-3, maze-11x13-4,
+                 maze-11x13-5, maze-11x13-6, maze-11x13-7, maze-11x13-8, maze-11x13-9]
+          seeds: [0]
+          settings: {dim: 8}
+          variants: *from_pictures
 
   # Do the Laplacian branches of PQN approach the eigenvectors that they aim for?
   # Each variant changes one thing, in F:SA-UNI unless it names a method.

@@ -13,8 +13,10 @@ if TYPE_CHECKING:
     from laprl.laplacian.learner import LaplacianLearner
     from laprl.laplacian.objectives import AGDO, ALLO, GDO, GGDO, Objective
     from laprl.laplacian.pairs import temporal_pairs, transition_pairs
+    from laprl.laplacian.rayleigh import Rayleigh
     from laprl.laplacian.score import cosine_score
     from laprl.laplacian.spectrum import exact_spectrum
+    from laprl.laplacian.wide import wide_read_out
     from laprl.study.inspection import load_run
 
 __all__ = [
@@ -24,11 +26,13 @@ __all__ = [
     "GGDO",
     "LaplacianLearner",
     "Objective",
+    "Rayleigh",
     "cosine_score",
     "exact_spectrum",
     "load_run",
     "temporal_pairs",
     "transition_pairs",
+    "wide_read_out",
 ]
 
 sys.meta_path.append(OldPaths())
@@ -36,6 +40,8 @@ sys.meta_path.append(OldPaths())
 HOMES = {
     **dict.fromkeys(["AGDO", "ALLO", "GDO", "GGDO", "Objective"], "laplacian.objectives"),
     "LaplacianLearner": "laplacian.learner",
+    "Rayleigh": "laplacian.rayleigh",
+    "wide_read_out": "laplacian.wide",
     "cosine_score": "laplacian.score",
     "exact_spectrum": "laplacian.spectrum",
     **dict.fromkeys(["temporal_pairs", "transition_pairs"], "laplacian.pairs"),

@@ -67,10 +67,10 @@ def train_pqn(
 
 @train.command("grid")
 def train_grid(
-    map: Annotated[Text, typer.Option(help="A built-in map's name, or a text file.")] = None,
+    map: Annotated[Text, typer.Option(help="A name, such as maze-11x13-0, or a file.")] = None,
     agent: Annotated[Text, typer.Option(help="uniform, ppo (default), vpg or dqn.")] = None,
-    objective: Annotated[Text, typer.Option(help="agdo (default), allo, gdo or ggdo.")] = None,
-    preset: Annotated[Text, typer.Option(help="fast (default) or paper.")] = None,
+    objective: Annotated[Text, typer.Option(help="agdo, allo, rayleigh, gdo or ggdo.")] = None,
+    preset: Annotated[Text, typer.Option(help="fast (default), pixels or paper.")] = None,
     seed: Seed = None,
     steps: Steps = None,
     out: Out = None,
@@ -88,6 +88,8 @@ def train_grid(
         f"cosine {summary['cosine']:.4f} (raw network {summary['raw_cosine']:.4f}, "
         f"buffer {summary['buffer_cosine']:.4f}) after {summary['updates']:,} updates; see {folder}"
     )
+    if unresolved := [f"u{i}" for i in summary.get("unresolved", [])]:
+        print(f"not resolved by this run's data and training: {', '.join(unresolved)}")
 
 
 @app.command("study")
@@ -129,7 +131,7 @@ def report(
     references: Annotated[Text, typer.Option(help="A CSV of game,random,human.")] = None,
     resamples: Annotated[int | None, typer.Option(help="Of the bootstrap.")] = None,
     study: Annotated[Text, typer.Option(help="Report on this study's results instead.")] = None,
-    part: Annotated[Text, typer.Option(help="Of a study: atari, grid or theory.")] = None,
+    part: Annotated[Text, typer.Option(help="Of a study: atari, grid, pixels or theory.")] = None,
 ) -> None:
     """Tables and figures, from a scores file or from a study."""
     from laprl.launch.reports import NOTEBOOKS, check_marks, report_scores, report_study
@@ -141,8 +143,7 @@ def report(
     elif study and not scores:
         name, found = _find_study(study)
         out = out or project.results(name)
-        held = {"atari": found.pqn, "grid": found.grid}
-        parts = [choose("part", part, NOTEBOOKS)] if part else [p for p in held if held[p]]
+        parts = [choose("part", part, NOTEBOOKS)] if part else found.parts()
         options = Report.parse(found.report.model_dump() | given)
         report_study(project.results(name), out, options, parts)
         if parts != ["theory"]:

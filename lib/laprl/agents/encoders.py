@@ -1,12 +1,15 @@
 """State encoders, FiLM, and the branch that joins them."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from laprl.agents.whitening import Whitening
+from laprl.laplacian.encoding import evaluating
 
 ATARI_LAYERS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
 """(channels, kernel, stride) of each convolution."""
@@ -77,6 +80,20 @@ class ImageEncoder(nn.Module):
         return x.flatten(1)
 
 
+class PictureEncoder(nn.Module):
+    """For small pictures: one narrow convolution and a dense layer, each with ReLU alone."""
+
+    def __init__(self, shape: Sequence[int], width: int, channels: int = 4) -> None:
+        super().__init__()
+        self.convolution = nn.Conv2d(shape[2], channels, 3, padding=1)
+        self.dense = nn.Linear(shape[0] * shape[1] * channels, width)
+        self.convolution.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def forward(self, images: Tensor) -> Tensor:
+        maps = self.convolution((images / 64).sub_(1).permute(0, 3, 1, 2)).relu_()
+        return self.dense(maps.permute(0, 2, 3, 1).flatten(1)).relu_()
+
+
 class Rescaled(nn.Module):
     """An encoder of vectors whose `loose` entries, which have no real bounds, are divided by twice
     their recent root mean square.
@@ -128,6 +145,7 @@ class Branch(nn.Module):
     """A state encoder, then FiLM for state-action nodes, then a linear output if `dim` is given.
 
     With `bfloat16` the encoder runs in that type. What follows it is always float32.
+    `whitening`, once it is set, comes last.
     """
 
     def __init__(
@@ -137,17 +155,37 @@ class Branch(nn.Module):
         self.encoder, self.film, self.autocast = encoder, film, bfloat16
         self.output = nn.Identity() if dim is None else nn.Linear(width, dim)
         self.width = dim or width
+        self.whitening: Whitening | None = None
 
     def recentre(self, observations: Tensor, rate: float) -> None:
         if isinstance(self.encoder, ImageEncoder | Rescaled):
             self.encoder.recentre(observations, rate)
+
+    @contextmanager
+    def kept_white(self, observations: Tensor) -> Iterator[None]:
+        """Around a change to the branch. Its whitening, if any, follows on some `observations`."""
+        if self.whitening is None:
+            yield
+            return
+        rows = min(len(observations), max(4 * self.width, 128))
+        sample = observations[torch.linspace(0, len(observations) - 1, rows).long()]
+
+        @torch.no_grad()
+        def outputs() -> Tensor:
+            with evaluating(self):
+                return torch.cat([self(part) for part in sample.split(256)])
+
+        before = outputs()
+        yield
+        self.whitening.follow(before, outputs())
 
     def forward(self, observations: Tensor, actions: Tensor | None = None) -> Tensor:
         kind = observations.device.type
         with torch.autocast(kind, torch.bfloat16) if self.autocast else nullcontext():
             states = self.encoder(observations)
         states = states.float()
-        return self.output(states if self.film is None else self.film(states, actions))
+        output = self.output(states if self.film is None else self.film(states, actions))
+        return output if self.whitening is None else self.whitening(output)
 
 
 def _he(layer: nn.Linear | nn.Conv2d) -> nn.Module:

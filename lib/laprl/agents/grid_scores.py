@@ -1,12 +1,18 @@
 """What a grid learner is scored against. Nothing here feeds back into learning."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy import sparse
 
 from laprl.envs.grid import GridWorld
 from laprl.laplacian.forms import state_chain
 from laprl.laplacian.graph import Pairs
+from laprl.laplacian.score import cosine_score
 from laprl.laplacian.spectrum import Floats, Spectrum, exact_spectrum
+
+RESOLVED = 0.97
+"""The least expected cosine of a vector that a run calls resolved."""
 
 
 def true_spectrum(world: GridWorld, policy: Floats, dim: int, hop_discount: float = 0) -> Spectrum:
@@ -20,6 +26,29 @@ def true_spectrum(world: GridWorld, policy: Floats, dim: int, hop_discount: floa
     step = (1 - restart) * chain.toarray() + restart / len(policy)
     mixture = (1 - hop_discount) * np.linalg.solve(np.eye(len(step)) - hop_discount * step, step)
     return exact_spectrum(mixture.clip(0), dim)
+
+
+def repeated(spectrum: Spectrum, times: int) -> Spectrum:
+    """The spectrum over `times` pictures of each state, so that their noise counts as error."""
+    vectors, mass = np.tile(spectrum.eigenvectors, (times, 1)), np.tile(spectrum.stationary, times)
+    return Spectrum(spectrum.eigenvalues, vectors, mass / times)
+
+
+def expected_cosines(vectors: Floats, resamples: Iterable[Pairs]) -> Floats:
+    """Each vector's mean cosine with its counterpart in resamples of the agent's own data.
+
+    It needs no truth. Where two eigenvalues are closer than the data can tell, the resamples mix
+    their vectors. `vectors` has a row for each state, or several such blocks of rows.
+    """
+    cosines, dim = [], vectors.shape[1]
+    for pairs in resamples:
+        states = len(pairs.observations)
+        mass = np.bincount(pairs.anchors, pairs.anchor_weight, states).astype(float)
+        exact = buffer_eigenvectors(pairs, dim)
+        unit = exact / np.sqrt(mass @ exact**2).clip(1e-300)
+        found = Spectrum(np.arange(dim, dtype=float), unit, mass)
+        cosines.append(cosine_score(vectors, repeated(found, len(vectors) // states)))
+    return np.mean(cosines, 0)
 
 
 def buffer_eigenvectors(pairs: Pairs, dim: int) -> Floats:

@@ -1,14 +1,17 @@
 """What a grid agent remembers of its own steps, and the pairs that it learns from."""
 
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy import sparse
 from torch import Tensor
 
 from laprl.laplacian.forms import state_chain
 from laprl.laplacian.graph import Indices, Pairs, Weights
+from laprl.laplacian.pairs import BLOCK
 from laprl.laplacian.spectrum import stationary_distribution
 
 
@@ -50,20 +53,23 @@ class EpisodeBuffer:
 
     def sample(self, size: int, rng: np.random.Generator) -> Pairs:
         """`size` pairs, and two independent batches of `size` states."""
-        start = last = rng.integers(len(self._state), size=size)
-        if gamma := self.hop_discount:
-            below = rng.random(size) * (1 - gamma ** self._left[start])
-            further = (np.log1p(-below) / np.log(gamma)).astype(np.int64)
-            last = start + np.minimum(further, self._left[start] - 1)
+        start = rng.integers(len(self._state), size=size)
+        last = self._last_steps(start, rng)
         anchors = self._state[rng.integers(len(self._state), size=2 * size)]
         source, target = self._state[start], self._successor[last]
         return Pairs.from_draws(self.observations, source, target, anchors)
 
-    def pairs(self) -> Pairs:
-        """The whole buffer, from its counts: the expectation of `sample`."""
+    def pairs(self, resample: np.random.Generator | None = None) -> Pairs:
+        """The whole buffer, from its counts: the expectation of `sample`.
+
+        `resample` gives each stretch of steps a random weight, as the Bayesian bootstrap does.
+        """
         states, gamma = len(self.observations), self.hop_discount
         flow = sparse.csr_array((states, states))
         share = (1 - gamma) / (1 - gamma**self._left) / len(self._state)
+        if resample:
+            stretch = np.arange(len(share)) // BLOCK
+            share = share * resample.exponential(size=stretch[-1] + 1)[stretch]
         for further in range(int(self._left.max())):
             if gamma**further < 1e-9:
                 break
@@ -79,10 +85,56 @@ class EpisodeBuffer:
         self._state, self._successor, self._cut = state["state"], state["successor"], state["cut"]
         self._index()
 
+    def _last_steps(self, start: Indices, rng: np.random.Generator) -> Indices:
+        """For pairs that start with these transitions, the ones that they end with."""
+        if not (gamma := self.hop_discount):
+            return start
+        below = rng.random(len(start)) * (1 - gamma ** self._left[start])
+        further = (np.log1p(-below) / np.log(gamma)).astype(np.int64)
+        return start + np.minimum(further, self._left[start] - 1)
+
     def _index(self) -> None:
         """For each transition, how many its episode has from there on."""
         ends = np.append(np.flatnonzero(self._cut[:-1]) + 1, len(self._cut))
         self._left = ends.repeat(np.diff(ends, prepend=0)) - np.arange(len(self._cut))
+
+
+class PictureBuffer(EpisodeBuffer):
+    """Pairs of pictures. To save memory it keeps states, and `camera` pictures them at each replay.
+
+    A learner never finds out which pictures show the same state. `pairs` is for scoring.
+    """
+
+    PART = 1024
+
+    def __init__(
+        self,
+        observations: Tensor,
+        episodes: int,
+        hop_discount: float,
+        camera: Callable[[Indices, np.random.Generator], NDArray[np.uint8]],
+    ) -> None:
+        super().__init__(observations, episodes, hop_discount)
+        self._camera = camera
+
+    def sample(self, size: int, rng: np.random.Generator) -> Pairs:
+        """`size` pairs, whose ends are also the two independent batches of states."""
+        return self._pictured(rng.integers(len(self._state), size=size), rng)
+
+    def replay(self, rng: np.random.Generator, steps: int | None = None) -> Iterator[Pairs]:
+        """The last `steps` steps, or all, in parts of equal size."""
+        starts = np.arange(len(self._state))[-(steps or 0) :]
+        for part in np.array_split(starts, -(-len(starts) // self.PART)):
+            yield self._pictured(part, rng)
+
+    def _pictured(self, start: Indices, rng: np.random.Generator) -> Pairs:
+        last = self._last_steps(start, rng)
+        # Frame 2t begins step t. Frame 2t + 1 ends it, where no step follows in its episode.
+        ends = np.column_stack([2 * start, 2 * last + 1 + (self._left[last] > 1)]).ravel()
+        frames, rows = np.unique(ends, return_inverse=True)
+        states = np.where(frames % 2, self._successor[frames // 2], self._state[frames // 2])
+        pictures = torch.from_numpy(self._camera(states, rng))
+        return Pairs.from_draws(pictures, rows[::2], rows[1::2], rows)
 
 
 class TransitionCounts:
@@ -100,19 +152,22 @@ class TransitionCounts:
         seen = steps.state * self.num_actions + steps.action, steps.successor
         self._counts += sparse.csr_array((np.ones(len(steps.state)), seen), self._counts.shape)
 
-    def pairs(self, policy: Weights) -> Pairs:
+    def pairs(self, policy: Weights, resample: np.random.Generator | None = None) -> Pairs:
         """The estimated chain of `policy` on the states seen, under its stationary distribution.
 
         Untried actions get no weight. A state that was never left leads back to where it was
-        entered from: as a sink it would gather the whole distribution.
+        entered from: as a sink it would gather the whole distribution. `resample` gives each
+        transition a random weight, as the Bayesian bootstrap does.
         """
-        tries = self._counts.sum(1).reshape(policy.shape)
-        seen = np.flatnonzero(tries.sum(1) + self._counts.sum(0))
+        counts = self._counts.copy()
+        counts.data = resample.gamma(counts.data) if resample else counts.data
+        tries = counts.sum(1).reshape(policy.shape)
+        seen = np.flatnonzero(tries.sum(1) + counts.sum(0))
         tried = np.where(tries > 0, np.maximum(policy, 1e-12), 0)
         per_sample = tried / np.maximum(tried.sum(1, keepdims=True) * tries, 1e-300)
         entered = state_chain(self._counts, np.ones_like(policy)).T
         back = sparse.diags_array(~tries.any(1) / np.maximum(entered.sum(1), 1)) @ entered
-        chain = sparse.csr_array(state_chain(self._counts, per_sample) + back)
+        chain = sparse.csr_array(state_chain(counts, per_sample) + back)
         rho = np.zeros(len(policy))
         rho[seen] = stationary_distribution(chain[seen][:, seen], self.restart)
         return _weighted_pairs(

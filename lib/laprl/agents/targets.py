@@ -8,6 +8,7 @@ import torch
 from laprl.agents.qlambda import epsilon_greedy_policy
 from laprl.agents.qnetwork import QNetwork
 from laprl.envs.grid import GridWorld
+from laprl.envs.pictures import photograph
 from laprl.envs.spaces import observation_reader
 from laprl.laplacian.forms import pair_spectrum
 from laprl.laplacian.learner import LaplacianLearner
@@ -19,13 +20,20 @@ MAX_CELLS = 500
 
 @torch.no_grad()
 def score_branch(
-    world: GridWorld, network: QNetwork, learner: LaplacianLearner, epsilon: float, **pairs: Any
+    world: GridWorld,
+    network: QNetwork,
+    learner: LaplacianLearner,
+    epsilon: float,
+    pictures: bool = False,
+    **pairs: Any,
 ) -> dict[str, float]:
     """Scores against the form of the present ε-greedy policy. `pairs` gives its hops and form."""
     if len(world.cells) > MAX_CELLS:
         return {}
     read = observation_reader(world.observation_space)
     states = torch.from_numpy(np.stack([read(point) for point in world.coordinates]))
+    if pictures:
+        states = torch.from_numpy(photograph(world, range(len(states)), np.random.default_rng(0)))
     values = network(states.to(next(network.parameters()).device)).cpu().numpy()
     truth = pair_spectrum(
         world.dynamics(),
@@ -34,6 +42,7 @@ def score_branch(
         state_action=network.method.state_action,
         uniform=network.method.laplacian == "uniform",
         restart=1 / world.episode_steps,
+        on_ends=learner.objective.whitens,
         **pairs,
     )
     raw, ordered = learner.encode(states).flatten(0, -2), learner.features(states).flatten(0, -2)

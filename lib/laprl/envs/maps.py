@@ -1,4 +1,4 @@
-"""Grid-world maps: the four of Ahmed et al., and any other from a text file."""
+"""Grid-world maps: the four of Ahmed et al., generated ones, and any other from a text file."""
 
 import logging
 import re
@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+
+from laprl.envs.generated import generate, generated_name
 
 Floor = NDArray[np.bool_]
 MAX_FREE_CELLS = 10_000
@@ -51,6 +53,8 @@ def read_map(source: str | Path) -> str:
         carve(floor)
     else:
         try:
+            if isinstance(source, str) and generated_name(source):
+                return _text(generate(source))
             if Path(source).stat().st_size > MAX_BYTES:
                 raise ValueError(f"the file is over the limit of {MAX_BYTES:,} bytes")
             floor = parse_map(Path(source).read_text("utf-8-sig"), f"map {source}")
@@ -58,6 +62,10 @@ def read_map(source: str | Path) -> str:
             raise ValueError(f"map {source}: the file is not UTF-8 text") from None
         except ValueError as error:
             raise ValueError(f"map {source}: {error}") from None
+    return _text(floor)
+
+
+def _text(floor: Floor) -> str:
     return "\n".join("".join(row) for row in np.where(floor, ".", "X"))
 
 

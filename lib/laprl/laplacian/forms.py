@@ -41,11 +41,13 @@ def pair_spectrum(
     hops: int = 1,
     hop_discount: float = 1.0,
     restart: float = 0.0,
+    on_ends: bool = False,
 ) -> Spectrum:
     """The eigenvectors of the form that `temporal_pairs` estimates with these arguments.
 
     States follow the behaviour policy's stationary distribution, in which episodes restart
-    uniformly at the rate `restart`. Pairs never span a restart, so the hops have none.
+    uniformly at the rate `restart`. Pairs never span a restart, so the hops have none. With
+    `on_ends` the inner product is over both ends of the pairs, as a whitened objective's is.
     """
     rho = stationary_distribution(state_chain(dynamics, policy), restart)
     actions = policy.shape[1]
@@ -63,4 +65,4 @@ def pair_spectrum(
         # Eq. 8 lacks half the variance over actions at the state where a pair arrives.
         centring = np.kron(np.eye(len(rho)), np.eye(actions) - 1 / actions)
         dirichlet -= flow.sum(0)[:, None] * centring / 2
-    return form_spectrum(dirichlet, measure, dim)
+    return form_spectrum(dirichlet, (measure + flow.sum(0)) / 2 if on_ends else measure, dim)

@@ -63,6 +63,13 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.source)
 
+    @property
+    def sample_size(self) -> float:
+        """The pairs or the frames that they join, if fewer. A whole distribution has no limit."""
+        if self.groups is None and self.half is None:
+            return np.inf
+        return len(self) if self.half is None else min(len(self), count(self.observations))
+
     @cached_property
     def finite(self) -> bool:
         real = (leaf for leaf in leaves(self.observations) if leaf.is_floating_point())
@@ -89,19 +96,25 @@ class Pairs:
             half=None if self.half is None else self.half[rows],
         )
 
-    def sample(self, size: int, rng: np.random.Generator) -> Self:
-        """`size` edges and two batches of `size` anchors, drawn with replacement by weight."""
+    def sample(self, size: int, rng: np.random.Generator, anchors: bool = True) -> Self:
+        """`size` edges and two batches of `size` anchors, drawn with replacement by weight.
+
+        Without `anchors` the edges' ends stand in for them, which halves the rows to encode.
+        """
         total, by_edge, by_anchor = self._distributions
         mass = (1 - self.restart) * total + self.restart
         restarts = rng.binomial(size, self.restart / mass)
         edges = by_edge.searchsorted(rng.random(size - restarts), "right")
         leaving = self.anchors[by_anchor.searchsorted(rng.random(restarts), "right")]
+        source = np.append(self.source[edges], leaving)
+        target = np.append(self.target[edges], rng.choice(self.anchors, restarts))
+        drawn = self.anchors[by_anchor.searchsorted(rng.random(2 * size), "right")]
         return replace(
             self,
-            source=np.append(self.source[edges], leaving),
-            target=np.append(self.target[edges], rng.choice(self.anchors, restarts)),
+            source=source,
+            target=target,
             weight=np.full(size, mass / size),
-            anchors=self.anchors[by_anchor.searchsorted(rng.random(2 * size), "right")],
+            anchors=drawn if anchors else np.append(source, target),
             anchor_weight=np.ones(2 * size),
             groups=np.arange(2).repeat(size),
             restart=0.0,

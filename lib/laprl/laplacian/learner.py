@@ -1,6 +1,6 @@
 """Train any encoder towards the Laplacian's smoothest eigenvectors."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
 from typing import Any
@@ -30,14 +30,15 @@ class LaplacianLearner:
         encoder: maps a batch of observations to (batch, dim), or to (batch, actions, dim) for
             discrete state-actions. With continuous ones it takes observations and actions.
             Floats reach it in its own dtype, and integers unchanged. Its dropout layers are off.
-        objective: `AGDO`, `ALLO`, `GDO`, `GGDO`, or an `Objective` of your own.
+        objective: `Rayleigh`, `AGDO`, `ALLO`, `GDO`, `GGDO`, or an `Objective` of your own.
         lr: Adam's step size. Assign to `learner.lr` to follow a schedule. Without one the learner
             looks after itself: each tensor steps in proportion to its size, at a rate
             that rises and then falls, and sampled anchors are pooled over recent updates.
         batch_size: an update that is given more pairs draws this many. None takes them all.
         max_grad_norm: clip the gradient to this norm.
         moment_decay: the read-out averages about 1 / (1 − moment_decay) updates. By default
-            100, which without `lr` grows to a tenth of the updates so far, up to 500.
+            100, which without `lr` grows to a tenth of the updates so far, up to 500. For
+            `Rayleigh` it is always that tenth, from 10 up.
         chunk: the most rows to encode at once, where that does not change the result.
         seed: for drawing batches.
     """
@@ -72,7 +73,7 @@ class LaplacianLearner:
         self._moment_decay, self._chunk, self._seed = moment_decay, chunk, seed
         self._optimizer = Adam(self._parameters, lr)
         self._recent = RecentAnchors() if lr is None else None
-        self._moments, self._wide = Moments(objective.dim, wide), wide
+        self._moments, self._wide = Moments(objective.dim, wide, objective.whitens), wide
         self._shape: Any = None
         self._continuous = False
         self._last: dict[str, Tensor | float] = {}
@@ -111,25 +112,30 @@ class LaplacianLearner:
         """
         batch, loss = self._evaluate(pairs, remember=torch.is_grad_enabled())
         if torch.is_grad_enabled():
-            for (
-                module
-            ) in self.objective.modules():  # The caller's backward pass needs the old ones.
+            # The caller's backward pass needs the old buffers.
+            for module in self.objective.modules():
                 for name, buffer in module.named_buffers(recurse=False):
                     setattr(module, name, buffer.clone())
             self._note(batch, loss, [])
             self._advance(batch)
         return loss
 
-    def calibrate(self, pairs: Pairs) -> None:
-        """Replace the running moments by those of the present encoder on all of `pairs`."""
-        _require_finite(pairs)
-        features = self._encode(pairs.observations, pairs.continuous)
-        self._check_output(features, pairs)
-        with self._full_precision():
-            if not features.square().sum().isfinite():
-                raise NotFiniteError("the encoder's output is not finite")
-            self._moments.add(Batch(pairs, features, []), 0.0, pairs.anchor_rows(features)[None])
-        self._learn_shape(pairs)
+    def calibrate(self, pairs: Pairs | Iterable[Pairs]) -> None:
+        """Replace the running moments by those of the present encoder on all of `pairs`.
+
+        Data too large to hold at once may come in parts, which count equally.
+        """
+        moments = Moments(self.objective.dim, self._wide, self.objective.whitens)
+        for part in [pairs] if isinstance(pairs, Pairs) else pairs:
+            _require_finite(part)
+            features = self._encode(part.observations, part.continuous)
+            self._check_output(features, part)
+            with self._full_precision():
+                if not features.square().sum().isfinite():
+                    raise NotFiniteError("the encoder's output is not finite")
+                moments.add(Batch(part, features, []), 1.0, part.anchor_rows(features)[None])
+            self._learn_shape(part)
+        self._moments.replace(moments)
 
     def encode(self, observations: Observations, actions: Array | None = None) -> Tensor:
         """The encoder's raw output, detached. Any leading dimensions are batch dimensions.
@@ -243,8 +249,9 @@ class LaplacianLearner:
             yield pairs.compact()
             return
         rng = np.random.default_rng(seed)
-        batch = pairs.sample(size, rng) if len(pairs) > size else pairs
-        sampled = pairs.groups is not None and len(pairs.anchors) < AMPLE
+        anchored = not self.objective.whitens
+        batch = pairs.sample(size, rng, anchored) if len(pairs) > size else pairs
+        sampled = anchored and pairs.groups is not None and len(pairs.anchors) < AMPLE
         if self._recent is None or not (sampled and remember):
             yield batch.compact()
             return
@@ -263,6 +270,8 @@ class LaplacianLearner:
 
     def _advance(self, batch: Batch) -> None:
         window = min(max(self.updates / 10, 100), 500) if self.lr is None else 100
+        if self.objective.whitens:  # It learns fast at first, and old moments would hold it back.
+            window = min(max(self.updates / 10, 10), 500)
         decay = 1 - 1 / window if self._moment_decay is None else self._moment_decay
         with self._full_precision(), torch.no_grad():
             self.objective.advance(batch)

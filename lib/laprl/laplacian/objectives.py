@@ -25,6 +25,8 @@ class Objective(nn.Module):
     """
 
     identity: Tensor
+    whitens = False
+    """Whether the loss reads `batch.gram` and no anchors, and depends on the span alone."""
 
     def __init__(self, dim: int, barrier: float = 2.5) -> None:
         super().__init__()

@@ -9,11 +9,14 @@ RANK_TOLERANCE = 1e-6
 """Directions with less variance than this, relative to the largest, are float32 round-off."""
 
 
-def rayleigh_ritz(dirichlet: Matrix, gram: Matrix) -> tuple[Float[Tensor, " d"], Matrix]:
+def rayleigh_ritz(
+    dirichlet: Matrix, gram: Matrix, signs: Matrix | None = None
+) -> tuple[Float[Tensor, " d"], Matrix]:
     """Solve dirichlet·v = λ·gram·v: the best eigenvectors within the span of the features.
 
     `features @ rotation` is orthonormal and smoothest first. If the features span fewer than d
-    dimensions, the missing columns are zero and their eigenvalues are NaN.
+    dimensions, the missing columns are zero and their eigenvalues are NaN. Each column agrees in
+    sign with that of `signs`, or else with the raw feature of its index.
     """
     dirichlet, gram = dirichlet.double(), gram.double()
     variance, directions = torch.linalg.eigh(gram)
@@ -22,8 +25,8 @@ def rayleigh_ritz(dirichlet: Matrix, gram: Matrix) -> tuple[Float[Tensor, " d"],
     values, vectors = torch.linalg.eigh(whiten.T @ dirichlet @ whiten)
     eigenvalues, rotation = torch.full_like(variance, torch.nan), torch.zeros_like(gram)
     eigenvalues[: len(values)], rotation[:, : len(values)] = values.clamp(min=0), whiten @ vectors
-    # Agreeing in sign with the raw feature of the same index keeps signs steady over training.
-    return eigenvalues, rotation * torch.where((gram @ rotation).diag() < 0, -1.0, 1.0)
+    inner = (gram @ rotation).diag() if signs is None else (signs * (gram @ rotation)).sum(0)
+    return eigenvalues, rotation * torch.where(inner < 0, -1.0, 1.0)
 
 
 def agreement(first: Matrix, second: Matrix, gram: Matrix) -> Float[Tensor, " d"]:

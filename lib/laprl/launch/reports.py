@@ -18,7 +18,7 @@ from laprl.pipeline.tables import Tables
 from laprl.study import store
 from laprl.study.errors import UserError
 
-NOTEBOOKS = {"atari": "report_atari", "grid": "report_grid", "theory": "theory"}
+NOTEBOOKS = {part: f"report_{part}" for part in ("atari", "grid", "pixels")} | {"theory": "theory"}
 WRITTEN = ".written.json"
 """Among a report's tables: the list of its files, which are all that the next one may replace."""
 UNLISTED = re.compile(

@@ -48,7 +48,9 @@ def loop_seconds(job: Job) -> float:
         cells = min((run.layout or "").count("."), 10**4 if run.remedies.whole_buffer else 1024)
         step = {"uniform": 2e-5, "dqn": 1.5e-3}.get(run.agent, 7e-5)
         step += 9e-5 * run.remedies.policy_corrected
-        return max(updates, run.min_updates) * (1.4e-3 + 1.7e-5 * cells) + run.steps * step
+        pixels = 2 * run.encoder.batch_size * len(run.layout or "")
+        update = 1.4e-3 + (1.3e-7 * pixels if run.pictures else 1.7e-5 * cells)
+        return max(updates, run.min_updates) * update * (run.control == "none") + run.steps * step
     if not isinstance(run, PQNSettings):
         return 0.0
     rates, method = RATES[family(run.env)], METHODS[run.method]
@@ -56,7 +58,7 @@ def loop_seconds(job: Job) -> float:
         method.td_branches * rates.train + run.minibatches * rates.update / run.rollout_size
     )
     laplacian = rates.train + run.laplacian.minibatches * rates.update / run.rollout_size
-    laplacian *= bool(method.laplacian)
+    laplacian *= bool(method.laplacian) and run.laplacian.control == "none"
     act = _step_seconds(run, run.num_envs)
     pretraining = run.laplacian.pretrain_steps * bool(method.laplacian) * (act + laplacian)
     return pretraining + run.steps * (act + td + laplacian * (not run.laplacian.freeze))
@@ -76,6 +78,7 @@ def other_seconds(job: Job) -> float:
     steps = steps * 3 // 5 if family(run.env) == "atari" else steps // 5
     start = RATES[family(run.env)].start
     games = envs * start + episodes * steps * _step_seconds(run, envs)
+    games += 0 if explaining else run.evaluation.held_out_steps * _step_seconds(run, 128)
     return START_SECONDS + (2 * games if explaining else games + run.num_envs * start)
 
 

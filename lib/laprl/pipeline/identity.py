@@ -26,7 +26,7 @@ Code = Mapping[str, str]
 """A digest for each file, by its path from where Python imports it."""
 IGNORED_CELLS = {"parameters", "plot", "live"}
 BOOKKEEPING = (
-    *("_moved", "cli", "launch", "pipeline", "report", "legacy", "text"),
+    *("_moved", "cli", "launch", "pipeline", "report", "legacy", "text", "envs.generated"),
     *(f"study.{name}" for name in ("presets", "resolve", "environments", "schema", "stored")),
     *(f"study.{name}" for name in ("clock", "devices", "errors", "locks", "own_code")),
     *("study.provenance", "study.store", "study.yaml"),

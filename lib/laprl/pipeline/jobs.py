@@ -13,10 +13,12 @@ from laprl.study.environments import probe
 from laprl.study.settings import PQNSettings, RunSettings, Start
 
 NOTEBOOKS = {"pqn": "train_pqn", "grid": "train_grid", "shapley": "shapley"}
+LAPLACIAN_ONLY = "laplacian", "agents.probes", "agents.whitening", "envs.ram"
+GRID_ONLY = "envs.grid", "envs.maps", "envs.pictures", "agents.targets"
 UNUSED = {
-    "atari": ("envs.gym", "envs.spaces", "envs.grid", "envs.maps", "agents.targets"),
-    "gym": ("envs.atari", "envs.grid", "envs.maps", "agents.targets"),
-    "grid": ("envs.atari",),
+    "atari": ("envs.gym", "envs.spaces", *GRID_ONLY),
+    "gym": ("envs.atari", "envs.ram", *GRID_ONLY),
+    "grid": ("envs.atari", "envs.ram"),
 }
 """By the family of its environment, what a PQN run imports and never calls."""
 Reader = Callable[[Path, tuple[str, ...], tuple[str, ...]], Code]
@@ -65,7 +67,7 @@ def code_for(notebook: Path, settings: RunSettings, read: Reader = code_of) -> C
     unused: tuple[str, ...] = ()
     if isinstance(settings, PQNSettings):
         unused = (*UNUSED[family(settings.env)], "study.build_grid")
-        unused += () if METHODS[settings.method].laplacian else ("laplacian", "agents.probes")
+        unused += () if METHODS[settings.method].laplacian else LAPLACIAN_ONLY
         named += probe(settings.env).modules if family(settings.env) == "gym" else ()
     if getattr(settings, "init", Start()).run is None:
         unused += ("study.transfer",)

@@ -102,6 +102,8 @@ class PQNStudy(Swept):
 
 class Experiment(Swept):
     maps: Annotated[Names, Field(min_length=1)]
+    seeds: Seeds | None = None
+    """In place of the study's."""
 
     @model_validator(mode="after")
     def _named(self) -> Self:
@@ -114,6 +116,9 @@ class GridStudy(Section):
     seeds: Seeds
     settings: Overrides = {}  # noqa: RUF012
     experiments: dict[str, Experiment]
+
+    def seeds_of(self, experiment: str) -> list[int]:
+        return self.experiments[experiment].seeds or self.seeds
 
 
 class Report(Section):
@@ -131,6 +136,12 @@ class Study(Section):
     pqn: PQNStudy | None = None
     grid: GridStudy | None = None
     report: Report = Report()
+    reports: Annotated[list[Literal["atari", "grid", "pixels"]], BeforeValidator(_listed)] = []  # noqa: RUF012
+    """The notebooks that draw it. By default, one for each kind of run that it has."""
+
+    def parts(self) -> list[str]:
+        held = {"atari": self.pqn, "grid": self.grid}
+        return [*self.reports] or [part for part, runs in held.items() if runs]
 
     def swept(self) -> dict[str, list[dict[str, Any]]]:
         """For the reports: each label's swept `setting`, its value `at`, and its `line`."""

@@ -29,7 +29,8 @@ def plan(name: str, study: Study) -> list[Job]:
     pqn, grid = study.pqn, study.grid
     count = len(pqn.envs) * pqn.count() * len(pqn.seeds) if pqn else 0
     if grid:
-        count += len(grid.seeds) * sum(len(e.maps) * e.count() for e in grid.experiments.values())
+        experiments = grid.experiments.items()
+        count += sum(len(grid.seeds_of(key)) * len(e.maps) * e.count() for key, e in experiments)
     if not 0 < count <= MAX_RUNS:
         raise UserError(f"study {name} has {count:,} runs; it needs from 1 to {MAX_RUNS:,}")
     runs, read = project.results(name) / "runs", cache(code_of)
@@ -111,7 +112,8 @@ def _grid_jobs(study: GridStudy, runs: Path, read: Reader) -> Iterator[Job]:
                 _reject_axes(given, ("map", "seed"))
             cells.append((name, column.name(), source, resolve_grid(*layers, {"map": source})))
     maps = _names([(source, base.map, base.layout) for *_, source, base in cells])
-    for (name, variant, source, base), seed in product(cells, study.seeds):
+    runs_of = ((*cell, seed) for cell in cells for seed in study.seeds_of(cell[0]))
+    for name, variant, source, base, seed in runs_of:
         keys = {"experiment": name, "variant": variant, "map": maps[source], "seed": seed}
         label = f"{name}: {variant} on {maps[source]}, seed {seed}"
         place = Path(safe(base.map), safe(f"{base.agent}-{base.objective}"), f"seed{seed}")

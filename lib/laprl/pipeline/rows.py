@@ -68,7 +68,7 @@ def rows_of(job: Job, with_vectors: bool) -> dict[str, list[Row]]:
         tables = {
             "grid_runs": [job.settings.model_dump(include=set(GRID_SETTINGS)) | summary | goal],
             "grid_curves": store.read_metrics(job.folder),
-            "grid_vectors": _second_eigenvector(job.folder) if with_vectors else [],
+            "grid_vectors": _vectors(job) if with_vectors else [],
         }
     return {
         table: [_row(table, {**row, **job.keys}) for row in rows] for table, rows in tables.items()
@@ -106,14 +106,21 @@ def table_text(table: str, rows: list[Row]) -> str:
     return text.getvalue()
 
 
-def _second_eigenvector(folder: Path) -> Iterable[dict[str, float]]:
+def _vectors(job: Job) -> Iterable[dict[str, float]]:
+    """The second eigenvector. From pictures the next ones too, on one picture of each cell."""
+    settings, cells = job.settings, dict[Key, dict[str, float]]()
+    further = range(3, min(settings.dim, 8) + 1) if settings.pictures else ()  # type: ignore[attr-defined]
     learned, exact = (
-        csv.DictReader((folder / name).read_text().splitlines())
+        csv.DictReader((job.folder / name).read_text().splitlines())
         for name in (store.EIGENVECTORS, store.EXACT)
     )
     for ours, true in zip(learned, exact, strict=True):
-        cell = {name: int(ours[name]) for name in ("row", "col")}
-        yield {**cell, "learned": float(ours["u2"]), "exact": float(true["u2"])}
+        cell: dict[str, float] = {name: int(ours[name]) for name in ("row", "col")}
+        cell |= {"learned": float(ours["u2"]), "exact": float(true["u2"])}
+        for kind, values in {"learned": ours, "exact": true}.items():
+            cell |= {f"{kind}_{i}": round(float(values[f"u{i}"]), 2) for i in further}
+        cells.setdefault((ours["row"], ours["col"]), cell)
+    return cells.values()
 
 
 def _row(table: str, values: Mapping[str, Any]) -> Row:

@@ -109,7 +109,10 @@ class Tables:
             self._codes[origin["code_id"]] = code
         if isinstance(job.settings, GridSettings):
             self._maps[job.keys["map"]] = job.settings.layout
-        first_seed = self.study.grid is not None and job.keys["seed"] == self.study.grid.seeds[0]
+        grid = self.study.grid if job.kind == "grid" else None
+        first_seed = (
+            grid is not None and grid.seeds_of(job.keys["experiment"])[0] == job.keys["seed"]
+        )
         for table, rows in rows_of(job, with_vectors=first_seed).items():
             listing = table == TABLES[job.kind][-1]
             self._rows[table][key_of(job)] = [row | origin for row in rows] if listing else rows

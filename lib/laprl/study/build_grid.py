@@ -1,14 +1,22 @@
 """The objects that a grid run's settings describe."""
 
+from functools import partial
+
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from laprl.agents.grid_agents import DQN, PPO, Uniform
 from laprl.agents.mlp import FourierFeatures, mlp
-from laprl.envs.grid import GridWorld
+from laprl.agents.replay import EpisodeBuffer, PictureBuffer, TransitionCounts
+from laprl.envs.grid import MOVES, GridWorld
+from laprl.envs.pictures import photograph
 from laprl.laplacian.learner import LaplacianLearner
 from laprl.laplacian.objectives import Objective
 from laprl.study.build_shared import make_encoder, make_objective
 from laprl.study.settings import GridSettings
+
+PICTURES = 16
 
 
 def make_agent(settings: GridSettings, observations: Tensor) -> Uniform:
@@ -20,15 +28,34 @@ def make_agent(settings: GridSettings, observations: Tensor) -> Uniform:
     return PPO(observations, settings.block, clip=clip, **settings.ppo.model_dump(exclude={"clip"}))
 
 
+def make_buffer(settings: GridSettings, world: GridWorld) -> EpisodeBuffer | TransitionCounts:
+    states = torch.from_numpy(world.coordinates)
+    if settings.remedies.policy_corrected:
+        return TransitionCounts(states, len(MOVES), restart=1 / settings.episode_steps)
+    kept = states, settings.buffer_episodes, settings.hop_discount
+    if settings.pictures:
+        return PictureBuffer(*kept, partial(photograph, world))
+    return EpisodeBuffer(*kept)
+
+
+def every_state(settings: GridSettings, world: GridWorld) -> Tensor:
+    """What the encoder is scored on: each state in turn, or `PICTURES` rounds of new pictures."""
+    if not settings.pictures:
+        return torch.from_numpy(world.coordinates)
+    states = np.tile(np.arange(len(world.cells)), PICTURES)
+    return torch.from_numpy(photograph(world, states, np.random.default_rng([settings.seed, 1])))
+
+
 def make_network(settings: GridSettings, world: GridWorld) -> nn.Module:
-    """From coordinates to `dim` features: any Fourier features, the encoder, a linear layer."""
+    """From an observation to `dim` features: any Fourier features, the encoder, a linear layer."""
     shape, layers = settings.encoder, list[nn.Module]()
     if shape.fourier:
         scale = [shape.fourier_scale * side for side in world.floor.shape]
         layers.append(FourierFeatures(shape.fourier, scale))
-    inputs, width, sizes = 2 * shape.fourier or 2, shape.hidden[-1], {"hidden": shape.hidden}
+    inputs = (*world.floor.shape, 3) if settings.pictures else (2 * shape.fourier or 2,)
+    width, sizes = shape.hidden[-1], {"hidden": shape.hidden}
     encoder = make_encoder(
-        shape.name, (inputs,), width, shape.options, layers=len(shape.hidden), **sizes
+        shape.name, inputs, width, shape.options, layers=len(shape.hidden), **sizes
     )
     layers += list(encoder) if type(encoder) is nn.Sequential else [encoder]
     network = nn.Sequential(*layers, *mlp([width, settings.dim]))

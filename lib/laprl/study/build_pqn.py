@@ -12,9 +12,11 @@ from laprl.agents.encoders import Rescaled
 from laprl.agents.methods import METHODS
 from laprl.agents.mlp import FourierFeatures
 from laprl.agents.qnetwork import QNetwork
+from laprl.agents.whitening import Whitening
 from laprl.envs.atari import FRAME_SKIP, Atari
 from laprl.envs.gym import Gym
 from laprl.envs.names import family
+from laprl.envs.pictures import Pictured
 from laprl.envs.vector import VectorEnv
 from laprl.laplacian.learner import LaplacianLearner
 from laprl.laplacian.objectives import Objective
@@ -50,7 +52,10 @@ def make_envs(
         return Atari(settings.env, count, threads=torch.get_num_threads(), **rules)
     options: dict[str, Any] = {"render_mode": "rgb_array"} if render else {}
     if family(settings.env) == "grid":
-        return Gym(partial(make_world, settings.world, settings.seed, **options), count, cap)
+        world = partial(make_world, settings.world, settings.seed, **options)
+        if settings.world.pictures:
+            return Gym(lambda: Pictured(world()), count, cap, layout="channels_last")
+        return Gym(world, count, cap)
     use_working_folder()
     layout, loose = settings.observation.layout, settings.observation.loose_bounds or ()
     make = partial(gym.make, settings.env, **options)
@@ -73,7 +78,7 @@ def make_network(settings: PQNSettings, envs: VectorEnv) -> QNetwork:
     network = QNetwork(
         METHODS[settings.method],
         with_waves
-        if chosen.fourier and family(settings.env) == "grid"
+        if chosen.fourier and family(settings.env) == "grid" and not settings.world.pictures
         else partial(encoder, envs.shape),
         envs.num_actions,
         width=width,
@@ -81,6 +86,8 @@ def make_network(settings: PQNSettings, envs: VectorEnv) -> QNetwork:
         normalise=settings.network.normalise,
         bfloat16=settings.precision == "bfloat16",
     )
+    if network.laplacian is not None and settings.laplacian.whitened:
+        network.laplacian.whitening = Whitening(settings.laplacian.dim)
     network.built_for = settings  # type: ignore[assignment]
     return network
 

@@ -12,6 +12,7 @@ import ale_py  # noqa: F401  (It registers its ids with Gymnasium.)
 import gymnasium as gym
 import numpy as np
 
+from laprl.envs.generated import generated_name
 from laprl.envs.gym import Gym
 from laprl.envs.maps import MAPS, read_map
 from laprl.envs.names import ALE_ID, atari_game, games
@@ -101,12 +102,14 @@ def find_map(given: str, layout: object) -> tuple[str, str]:
     """A map's name and text. Settings that already hold the text do not need the file again."""
     if isinstance(layout, str):
         return given, layout
-    if given in MAPS or not Path(given).is_file():
+    on_disk = given not in MAPS and Path(given).is_file()
+    generated = None if on_disk else generated_name(given)
+    if not (on_disk or generated):
         if Path(given).suffix or "/" in given:
             raise UserError(f"map {given}: there is no such file")
         return (name := choose("map", given, MAPS)), read_map(name)
     try:
-        name, text = Path(given).stem, read_map(Path(given))
+        name, text = generated or Path(given).stem, read_map(generated or Path(given))
     except ValueError as error:
         raise UserError(str(error)) from None
     impostor = name in MAPS and text != read_map(name)

@@ -23,7 +23,7 @@ from laprl.study.build_shared import make_world
 from laprl.study.checkpoint import load_state
 from laprl.study.environments import probe
 from laprl.study.errors import UserError
-from laprl.study.raw import read_raw
+from laprl.study.raw import read_coordinates, read_raw
 from laprl.study.saving import load_network
 from laprl.study.settings import GridSettings, PQNSettings
 from laprl.study.stored import as_run
@@ -72,14 +72,16 @@ class FinishedRun:
     def act(self, observations: Any, rng: np.random.Generator | None = None) -> NDArray[np.int64]:
         """The agent's best action for each observation. With `rng`, one drawn from its policy.
 
-        That is the ε-greedy policy of a PQN run's evaluation, or a grid agent's final one.
+        That is the ε-greedy policy of a PQN run's evaluation, or a grid agent's final one. A grid
+        agent sees coordinates, even where its encoder sees pictures.
         """
-        settings, (rows, batch) = self.settings, read_raw(self.settings, observations)
-        if isinstance(settings, GridSettings):
+        if isinstance(settings := self.settings, GridSettings):
+            rows, batch = read_coordinates(observations)
             policy = self._policy[_cells(settings, rows.numpy())]
             if rng is None:
                 return policy.argmax(1).reshape(batch)[()]
             return (rng.random((len(rows), 1)) > policy.cumsum(1)[:, :-1]).sum(1).reshape(batch)[()]
+        rows, batch = read_raw(settings, observations)
         parts = (self.network.values(self.network.embed(part)) for part in rows.split(CHUNK))
         values = torch.cat(list(parts)).numpy()
         actions = values.argmax(1)

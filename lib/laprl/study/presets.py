@@ -89,6 +89,26 @@ GRID_PRESETS: dict[str, dict[str, Any]] = {
         "encoder": {"fourier": 64, "lr": 2e-3, "lr_decay": True},
         "remedies": {"ritz": True, "policy_corrected": True, "whole_buffer": True},
     },
+    # No two pictures are alike, so nothing is counted. Each step is replayed about once.
+    "pixels": {
+        "pictures": True,
+        "objective": "rayleigh",
+        "agent": "uniform",
+        "goal": False,
+        "slip": 0.0,
+        "steps": 500_000,
+        "block": 10_000,
+        "learning_starts": 50_000,
+        "buffer_episodes": 500,
+        "min_updates": 1000,
+        "updates_per_step": 0.001,
+        "dual_lr": 1e-4,
+        "encoder": {"name": "picture", "hidden": [128], "batch_size": 512},
+        "encoder.lr": 1e-2,
+        "encoder.lr_decay": True,
+        "remedies": {"ritz": True},
+        "log_points": 10,
+    },
 }
 
 

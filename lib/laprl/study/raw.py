@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from laprl.envs.atari import Atari
+from laprl.envs.maps import parse_map
 from laprl.envs.names import family
 from laprl.envs.spaces import observation_reader
 from laprl.study.environments import probe
@@ -21,13 +22,13 @@ COORDINATES = spaces.Box(-0.5, 0.5, (2,))
 def read_raw(settings: PQNSettings | GridSettings, raw: Any) -> tuple[Tensor, tuple[int, ...]]:
     """One row for each observation, and the batch shape that they came in."""
     if isinstance(settings, GridSettings) or family(settings.env) == "grid":
-        rows, batch = _checked(COORDINATES, raw)
-        if np.abs(rows).max(initial=0) > 0.5:
-            raise UserError(
-                "observations: expected (row / H − ½, column / W − ½), got values beyond ±½"
-            )
-        scale = 1 if isinstance(settings, GridSettings) else 2
-        return torch.from_numpy(scale * rows.astype(np.float32)), batch
+        world = settings if isinstance(settings, GridSettings) else settings.world
+        if world.pictures:
+            shape = *parse_map(world.layout or "").shape, 3
+            rows, batch = _checked(spaces.Box(0, 255, shape, np.uint8), raw)
+            return torch.tensor(rows), batch
+        points, batch = read_coordinates(raw)
+        return points if world is settings else 2 * points, batch
     if family(settings.env) == "atari":
         stacked_last = np.shape(raw)[-3:] == Atari.shape
         shape = Atari.shape if stacked_last else (4, 84, 84)
@@ -48,6 +49,15 @@ def read_raw(settings: PQNSettings | GridSettings, raw: Any) -> tuple[Tensor, tu
     else:
         values, batch = _checked(space, raw)
     return torch.from_numpy(np.stack([read(value) for value in values])), batch
+
+
+def read_coordinates(raw: Any) -> tuple[Tensor, tuple[int, ...]]:
+    rows, batch = _checked(COORDINATES, raw)
+    if np.abs(rows).max(initial=0) > 0.5:
+        raise UserError(
+            "observations: expected (row / H − ½, column / W − ½), got values beyond ±½"
+        )
+    return torch.from_numpy(rows.astype(np.float32)), batch
 
 
 def _checked(space: Any, raw: Any) -> tuple[NDArray[Any], tuple[int, ...]]:

@@ -14,11 +14,13 @@ REGISTRY = {
         "ggdo": "laprl.laplacian.objectives:GGDO",
         "allo": "laprl.laplacian.objectives:ALLO",
         "agdo": "laprl.laplacian.objectives:AGDO",
+        "rayleigh": "laprl.laplacian.rayleigh:Rayleigh",
     },
     # Encoder(shape, width, **options), from a batch of observations to batch × width
     "encoder": {
         "auto": "laprl.agents.encoders:default_encoder",
         "image": "laprl.agents.encoders:ImageEncoder",
+        "picture": "laprl.agents.encoders:PictureEncoder",
         "dense": "laprl.agents.encoders:dense_encoder",
         "mlp": "laprl.agents.mlp:relu_encoder",
     },

@@ -53,6 +53,8 @@ def resolve_pqn(*layers: Mapping[str, Any]) -> PQNSettings:
     elif family(env) == "gym":
         reading = environments.settle_observation(env, settings.observation)
         settings = settings.model_copy(update={"observation": reading})
+    if settings.evaluation.held_out_steps and family(env) != "atari":
+        raise UserError(f"evaluation.held_out_steps is for Atari games, and {env} is none")
     _check_memory(settings)
     settings = _with_parts(settings)
     if family(env) == "atari":
@@ -61,10 +63,12 @@ def resolve_pqn(*layers: Mapping[str, Any]) -> PQNSettings:
 
 
 def resolve_grid(*layers: Mapping[str, Any]) -> GridSettings:
-    """The settings of the preset, `fast` by default, with `layers` over them."""
+    """The settings of the preset, by default `fast` or `pixels`, with `layers` over them."""
     given = layer(*layers)
     name, layout = environments.find_map(str(given.get("map", "GridRoom-4")), given.get("layout"))
-    preset = choose("preset", given.get("preset", "fast"), GRID_PRESETS)
+    preset = choose(
+        "preset", given.get("preset", "pixels" if given.get("pictures") else "fast"), GRID_PRESETS
+    )
     names = {"map": name, "layout": layout, "preset": preset}
     settings = GridSettings.parse(layer(GRID_PRESETS[preset], given, names))
     _check_world(name, settings, settings.dim)
@@ -82,6 +86,8 @@ def _with_parts(settings: Settings) -> Settings:
     encoder, *objective = settings.parts()
     options = getattr(settings, "laplacian", settings).objective_options  # type: ignore[union-attr]
     built_in = {*objective} <= {*REGISTRY["objective"].values()} and not options
+    if getattr(settings, "pictures", False):
+        usual = REGISTRY["encoder"]["picture"]
     if (init.run or encoder != usual or not built_in) and LAUNCHED not in os.environ:
         from laprl.study.trial import try_parts  # It loads PyTorch.
 
@@ -108,7 +114,8 @@ def _check_world(name: str, world: World, dim: int) -> None:
 
 
 def _check_memory(settings: PQNSettings) -> None:
-    sizes = {"atari": (84 * 84 * 4, MAX_ATARI_ACTIONS), "grid": (8, 4)}
+    picture = 3 * len(settings.world.layout or "") if settings.world.pictures else 8
+    sizes = {"atari": (84 * 84 * 4, MAX_ATARI_ACTIONS), "grid": (picture, 4)}
     observation, actions = sizes.get(family(settings.env)) or (
         environments.observation_bytes(settings.env, settings.observation),
         environments.probe(settings.env).actions,

@@ -70,6 +70,10 @@ class Loss(Schema):
     """None takes the objective's own: 2 for ALLO, else 2.5."""
     dual_lr: Amount = 1e-4
     barrier_growth: Amount = 0.0
+    control: Literal["none", "untrained", "whitened", "wide"] = "none"
+    """Take no gradient step: leave the features as they are, whiten them, or read them out wide."""
+    wide_start: bool = False
+    """Begin with the output layer at the wide read-out."""
 
     @model_validator(mode="after")
     def _barrier_above_eigenvalues(self) -> Self:
@@ -90,6 +94,8 @@ class World(Schema):
     """True draws a cell from the seed; false or null has none."""
     slip: Fraction = 0.3
     episode_steps: Annotated[Count, Field(ge=2)] = 1000
+    pictures: bool = False
+    """Noisy pictures in place of coordinates."""
 
 
 class Laplacian(Loss):
@@ -111,7 +117,20 @@ class Laplacian(Loss):
     """Of the running moments behind the diagnostics and the read-out. Q never sees them."""
     pretrain_steps: Whole = 0
     """Uniformly random steps, before and beside the budget, that train this branch alone."""
+    pretrain_decay: bool = False
+    """The step size falls linearly to zero over those steps."""
     freeze: bool = False
+    wide_steps: Count = 15_360
+    """Uniformly random steps, before and beside the budget, for a wide read-out."""
+    whiten: bool | None = None
+    """Keep the features that Q reads orthonormal. None does so for Rayleigh and its control."""
+
+    @property
+    def whitened(self) -> bool:
+        usual = (
+            self.objective == "rayleigh" if self.control == "none" else self.control != "untrained"
+        )
+        return usual if self.whiten is None else self.whiten
 
 
 class Network(Schema):
@@ -153,6 +172,8 @@ class Evaluation(Schema):
     max_steps: Annotated[Count, Field(ge=25)] = 27_000
     fresh_rollouts: Annotated[Whole, Field(le=64)] = 2
     """Rollouts after training, on which the Laplacian branch is measured."""
+    held_out_steps: Annotated[Whole, Field(le=10**6)] = 0
+    """Steps of new random Atari games, for its roughness there and for probes of the RAM."""
 
 
 class PQNSettings(RunSettings):
@@ -216,7 +237,24 @@ class PQNSettings(RunSettings):
             _check_divides("overlap: the number of parts,", 2, self.num_envs, "environments")
         policy = METHODS[self.method].laplacian
         if policy is None:
+            if laplacian.control != "none":
+                raise UserError(
+                    f"laplacian.control needs a Laplacian branch; {self.method} has none"
+                )
             return self
+        frames, envs = size // laplacian.minibatches, self.num_envs // laplacian.minibatches
+        later = range(self.rollout_steps - laplacian.hops, self.rollout_steps)
+        pairs = envs * (sum(later) if laplacian.sources == "all" else laplacian.hops)
+        _check_batch(
+            laplacian, laplacian.dim, min(frames, pairs), "raise num_envs or rollout_steps"
+        )
+        if (laplacian.control, laplacian.whiten) in [("untrained", True), ("whitened", False)]:
+            raise UserError(f"laplacian.whiten contradicts the control {laplacian.control}")
+        least = 4 * self.network.width
+        if (laplacian.wide_start or laplacian.control == "wide") and laplacian.wide_steps < least:
+            raise UserError(f"laplacian.wide_steps must be at least 4 × network.width, or {least}")
+        if 0 < self.evaluation.held_out_steps < (least := max(1000, 8 * laplacian.dim)):
+            raise UserError(f"evaluation.held_out_steps is too few; use 0, or at least {least}")
         _check_divides(
             "laplacian.minibatches", laplacian.minibatches, self.num_envs, "environments"
         )
@@ -319,12 +357,29 @@ class GridSettings(RunSettings, Loss, World):
                 f"steps {self.steps} ends before learning starts; the least is {least}, "
                 "unless learning_starts is lowered"
             )
+        if not self.remedies.whole_buffer:
+            _check_batch(self, self.dim, self.encoder.batch_size, "raise encoder.batch_size")
+        on_coordinates = self.encoder.fourier or self.encoder.name in ("mlp", "dense")
+        by_cell = self.remedies.policy_corrected or self.remedies.whole_buffer
+        if self.pictures and (on_coordinates or by_cell):
+            raise UserError(
+                "pictures need an encoder of pictures, and rule out encoder.fourier and the "
+                "remedies that count cells; start from the preset pixels"
+            )
         if self.hop_discount and self.remedies.policy_corrected:
             raise UserError(
                 "hop_discount needs episodes, which policy-corrected replay does not keep; "
                 "set remedies.policy_corrected=false"
             )
         return self
+
+
+def _check_batch(loss: Loss, dim: int, size: int, advice: str) -> None:
+    if loss.objective == "rayleigh" and loss.control == "none" and size < 2 * dim:
+        raise UserError(
+            f"rayleigh with dim {dim} needs at least {2 * dim} pairs an update, among as many "
+            f"observations, and has {size}; {advice}, or lower dim"
+        )
 
 
 def _check_divides(name: str, parts: int, total: int, what: str) -> None:

@@ -18,7 +18,7 @@ def try_parts(settings: PQNSettings | GridSettings) -> None:
         if isinstance(settings, GridSettings):
             world = make_world(settings, 0)
             network: nn.Module = build_grid.make_network(settings, world)
-            name, sample = settings.encoder.name, torch.from_numpy(world.coordinates[:2])
+            name, sample = settings.encoder.name, build_grid.every_state(settings, world)[:2]
             loss, dim = settings, settings.dim
         else:
             envs = build_pqn.make_envs(settings, 2)

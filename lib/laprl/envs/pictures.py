@@ -1,0 +1,50 @@
+"""A grid world in noisy pictures: it has exact eigenvectors, and no two frames alike."""
+
+from functools import cache
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtri
+
+from laprl.envs.grid import GridWorld
+
+GROUND = 0.15
+COLOURS = np.array([[0.2, 0.3, 0.4], [0.5, 0.1, 0.2], [0.2, 0.5, 0.1]], np.float32)
+"""What a wall, the agent and clutter add to red, green and blue."""
+CLUTTERED, NOISE = 0.1, 0.05
+
+
+def photograph(world: GridWorld, states: ArrayLike, rng: np.random.Generator) -> NDArray[np.uint8]:
+    """A new picture of each state, states × rows × columns × 3, with one pixel a cell.
+
+    Clutter falls on a tenth of the cells, and every value has Gaussian noise of 0.05.
+    """
+    row, column = world.cells[np.asarray(states)].T
+    shape = len(row), *world.floor.shape
+    layers = np.zeros((*shape, 3), np.float32)
+    layers[..., 0], layers[np.arange(len(row)), row, column, 1] = ~world.floor, 1
+    layers[..., 2] = rng.random(shape, np.float32) < CLUTTERED
+    pictures = (layers.reshape(-1, 3) @ (255 * COLOURS)).reshape(layers.shape)
+    pictures += _quantiles().take(rng.integers(2**16, size=layers.shape, dtype=np.uint16))
+    return pictures.clip(0, 255, out=pictures).astype(np.uint8)
+
+
+@cache
+def _quantiles() -> NDArray[np.float32]:
+    """Of the ground with its noise. A table is thrice as fast as drawing normal numbers."""
+    normal = ndtri((np.arange(2**16) + 0.5) / 2**16)
+    return (255 * (GROUND + NOISE * normal) + 0.5).astype(np.float32)
+
+
+class Pictured(gym.ObservationWrapper[Any, Any, Any]):
+    """The world, with pictures in place of coordinates."""
+
+    def __init__(self, world: GridWorld) -> None:
+        super().__init__(world)
+        self.world = world
+        self.observation_space = gym.spaces.Box(0, 255, (*world.floor.shape, 3), np.uint8)
+
+    def observation(self, observation: Any) -> NDArray[np.uint8]:
+        return photograph(self.world, [self.world.state], self.np_random)[0]

@@ -1,0 +1,54 @@
+"""The wide read-out: the smoothest functions that a hidden layer already holds."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+
+from laprl.laplacian import encoding
+from laprl.laplacian.arrays import chunks
+from laprl.laplacian.batch import Batch
+from laprl.laplacian.graph import Pairs
+from laprl.laplacian.readout import rayleigh_ritz
+
+CHUNK = 256
+
+
+@torch.no_grad()
+def wide_read_out(encoder: nn.Module, data: Pairs | Iterable[Pairs]) -> None:
+    """Set the encoder's last linear layer to the smoothest Ritz vectors of that layer's input.
+
+    It takes no gradient step, so it is a control for learned features, and a start for them. The
+    data should hold many more pairs than the layer has inputs. Where they span fewer dimensions
+    than it has outputs, the other outputs stay as they were.
+    """
+    layers = [module for module in encoder.modules() if isinstance(module, nn.Linear)]
+    if not layers:
+        raise ValueError("the encoder has no nn.Linear layer to set")
+    layer, sums, total, size = layers[-1], torch.zeros(()), 0, 0.0
+    for pairs in [data] if isinstance(data, Pairs) else data:
+        hidden = _inputs(layer, encoder, pairs)
+        if layer.bias is not None:
+            hidden = nn.functional.pad(hidden, (0, 1), value=1.0)
+        batch = Batch(pairs, hidden, [])
+        sums = sums + len(pairs) * torch.stack([batch.dirichlet, batch.gram])
+        total, size = total + len(pairs), size + pairs.sample_size
+    if size < 2 * layer.in_features or not sums.isfinite().all():
+        raise ValueError(
+            f"a wide read-out of {layer.in_features} units needs at least {2 * layer.in_features} "
+            f"pairs, all finite; got {size:.0f}"
+        )
+    values, vectors = rayleigh_ritz(*sums / total)
+    found = min(int(values.isfinite().sum()), layer.out_features)
+    layer.weight[:found] = vectors[: layer.in_features, :found].T
+    if layer.bias is not None:
+        layer.bias[:found] = vectors[-1, :found]
+
+
+def _inputs(layer: nn.Linear, encoder: nn.Module, pairs: Pairs) -> Tensor:
+    seen: list[Tensor] = []
+    hook = layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
+    with hook, encoding.evaluating(encoder):
+        for rows in chunks(pairs.observations, CHUNK):
+            encoding.call(encoder, layer.weight, rows, pairs.continuous)
+    return torch.cat(seen)
