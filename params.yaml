@@ -233,6 +233,19 @@ studies:
   # step size from `pixels-tuning`.
   pixels:
     reports: [pixels]
+    pqn:
+      envs: [breakout, pong]
+      methods: []
+      seeds: [0, 1, 2]
+      settings: *random_play
+      variants:
+        Rayleigh: {method: "L:S-BP", laplacian: &rayleigh {objective: rayleigh, lr: 1.5e-3}}
+        ALLO: {method: "L:S-BP", laplacian: &allo {objective: allo, lr: 5.0e-4}}
+        AGDO: {method: "L:S-BP", laplacian: {objective: agdo, lr: 1.5e-3}}
+        wide: {method: "L:S-BP", laplacian: &wide {control: wide, wide_steps: 76_800, pretrain_steps: 0}}
+        # These two need only enough frames for the encoder's centre and the whitening to settle.
+        whitened: {method: "L:S-BP", laplacian: &whitened {control: whitened, pretrain_steps: 7680}}
+        untrained: {method: "L:S-BP", laplacian: {control: untrained, pretrain_steps: 7680}}
     grid:
       seeds: [0, 1, 2, 3, 4]
       settings: {preset: pixels}
@@ -252,6 +265,22 @@ studies:
           seeds: [0]
           settings: {dim: 8}
           variants: *from_pictures
+
+  # The Atari half of `pixels` with eight times the features, and with ten times the frames.
+  pixels-larger:
+    reports: [pixels]
+    pqn:
+      envs: [breakout, pong]
+      methods: []
+      seeds: [0]
+      settings: *random_play
+      variants:
+        Rayleigh, d = 256: {<<: &many {method: "L:S-BP", laplacian.dim: 256, laplacian.minibatches: 1}, laplacian: *rayleigh}
+        ALLO, d = 256: {<<: *many, laplacian: *allo}
+        wide, d = 256: {<<: *many, laplacian: *wide}
+        whitened, d = 256: {<<: *many, laplacian: *whitened}
+        Rayleigh, 768k frames: {<<: &long {method: "L:S-BP", laplacian.pretrain_steps: 768_000}, laplacian: *rayleigh}
+        ALLO, 768k frames: {<<: *long, laplacian: *allo}
 
   # Do the Laplacian branches of PQN approach the eigenvectors that they aim for?
   # Each variant changes one thing, in F:SA-UNI unless it names a method.

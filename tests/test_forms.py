@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from laprl import AGDO, LaplacianLearner, cosine_score, temporal_pairs
+from laprl import AGDO, LaplacianLearner, Rayleigh, cosine_score, temporal_pairs
 from laprl.envs.grid import GridWorld
 from laprl.laplacian.forms import pair_spectrum
 
@@ -60,6 +60,21 @@ def test_each_learner_reaches_its_own_eigenvectors(name):
     exact = pair_spectrum(DYNAMICS, POLICY, DIM, **FORMS[name])
     cosines = cosine_score(learner.features(np.arange(STATES)).flatten(0, 1), exact)
     assert cosines.min() > 0.95
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_the_whitened_objective_reaches_each_forms_eigenvectors_over_two_hops(name):
+    torch.manual_seed(0)
+    options = FORMS[name] | {"hops": 2, "hop_discount": 0.5}
+    pairs, nodes = pairs_for(**options), (4, DIM) if "SA" in name else (DIM,)
+    encoder = nn.Sequential(nn.Embedding(STATES, int(np.prod(nodes))), nn.Unflatten(1, nodes))
+    learner = LaplacianLearner(encoder, Rayleigh(DIM))
+    for _ in range(400):
+        learner.update(pairs)
+    learner.calibrate(pairs)
+    exact = pair_spectrum(DYNAMICS, POLICY, DIM, on_ends=True, **options)
+    assert cosine_score(learner.features(np.arange(STATES)).flatten(0, -2), exact).min() > 0.95
+    np.testing.assert_allclose(learner.eigenvalues(), exact.eigenvalues[:DIM], atol=0.02)
 
 
 def test_the_behaviour_and_uniform_targets_differ():
