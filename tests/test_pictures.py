@@ -85,7 +85,8 @@ def test_pictures_are_all_different_and_show_the_agent_through_their_noise():
     assert len(np.unique(pictures, axis=0)) == 4000
     expected = np.where(world.floor[..., None], 0.15, [0.35, 0.45, 0.55])
     expected[tuple(world.cells[3])] += [0.5, 0.1, 0.2]
-    np.testing.assert_allclose(pictures.mean(0), expected + [0.02, 0.05, 0.01], atol=0.012)
+    clutter = 0.1 * np.array([0.2, 0.5, 0.1])
+    np.testing.assert_allclose(pictures.mean(0), expected + clutter, atol=0.012)
     assert pictures[..., 2].std(0).mean() == pytest.approx(np.hypot(0.05, 0.1 * 0.3), abs=0.001)
 
 

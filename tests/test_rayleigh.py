@@ -104,7 +104,7 @@ def test_a_restored_learner_keeps_its_signs_and_continues_identically():
 def test_too_small_a_batch_is_refused_with_the_size_that_it_needs():
     learner = LaplacianLearner(nn.Linear(3, 8), Rayleigh(8))
     before = learner.encoder.weight.clone()
-    with pytest.raises(ValueError, match="at least 16 pairs.* has 15"):
+    with pytest.raises(ValueError, match=r"at least 16 pairs.* has 15"):
         learner.update(transition_pairs(torch.randn(15, 3), torch.randn(15, 3)))
     assert learner.updates == 0
     assert torch.equal(learner.encoder.weight, before)
@@ -116,7 +116,7 @@ def test_features_that_span_nothing_give_a_finite_loss_and_a_warning(fault):
     frames = torch.ones(20, 4, 3) if fault == "identical frames" else torch.randn(20, 4, 3)
     nn.init.constant_(encoder[0].bias, 1 if fault == "identical frames" else -100)
     learner = LaplacianLearner(encoder, Rayleigh(4))
-    with pytest.warns(UserWarning, match="too much alike.* dead units"):
+    with pytest.warns(UserWarning, match=r"too much alike.* dead units"):
         learner.update(temporal_pairs(frames, np.zeros((20, 4), bool)))
     assert np.isfinite(learner.diagnostics()["loss"])
     assert all(p.isfinite().all() for p in encoder.parameters())

@@ -30,6 +30,7 @@ FAMILIES = {
     "Fusion": {"F:S-BP": "#e69f00", "F:SA-BP": "#e377c2", "F:SA-UNI": "#c81e1e"},
     "Objective": {"AGDO": "#0072b2", "ALLO": "#d55e00", "GDO": "#009e73", "GGDO": "#cc79a7"},
 }
+FAMILIES["Objective"]["Rayleigh"] = "#8a1fa8"
 DASHES = ["-", "--", ":", "-."]
 
 

@@ -97,7 +97,9 @@ def bridge_table(curves: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     last = scored.drop_duplicates(["method", "game", "seed"], keep="last")
     finals = scores.merge(last[["method", "game", "seed", "cosine", "subspace"]])
     groups = finals.groupby(["game", "method"], sort=False)[["cosine", "subspace", "score"]]
-    return _intervals(({"game": game, "method": name}, runs) for (game, name), runs in groups)[0]
+    return interval_table(({"game": game, "method": name}, runs) for (game, name), runs in groups)[
+        0
+    ]
 
 
 def sweep_table(
@@ -126,7 +128,7 @@ def stacked(table: pd.DataFrame, titles: dict[str, str]) -> pd.DataFrame:
 
 def summary_table(runs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Final scores with 95% t intervals."""
-    return _intervals(
+    return interval_table(
         (dict(zip(CONFIGURATION, keys, strict=True)), group[SUMMARISED])
         for keys, group in runs.groupby(CONFIGURATION, sort=False)
     )
@@ -146,10 +148,10 @@ def difference_table(runs: pd.DataFrame, curves: pd.DataFrame) -> tuple[pd.DataF
             head = {"experiment": experiment, "map": name, "variant": second, "minus": first}
             if len(seeds := a.index.intersection(b.index)):
                 rows.append((head, b.loc[seeds, COMPARED] - a.loc[seeds, COMPARED]))
-    return _intervals(rows)
+    return interval_table(rows)
 
 
-def _intervals(
+def interval_table(
     rows: Iterable[tuple[dict[str, Any], pd.DataFrame]],
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A row for each pair of labels and values by seed."""
