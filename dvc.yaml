@@ -70,12 +70,14 @@ stages:
   # The committed studies are redrawn from their CSVs, and never retrained. These stages declare
   # no outputs, which would clash with those above when `study` names one of them.
   redraw:
-    foreach: [breakout, pong, cartpole, fast, reduced, encoder, bridge, laptop]
+    foreach: [breakout, pong, cartpole, fast, generated, reduced, encoder, bridge, laptop, pixels,
+              pixels-tuning, pixels-larger]
     do:
       cmd: laprl report --study ${item}
       deps:
         - notebooks/report_atari.ipynb
         - notebooks/report_grid.ipynb
+        - notebooks/report_pixels.ipynb
         - lib/laprl/report
         - results/${item}/study.json
         - results/${item}/scores.csv

@@ -9,7 +9,7 @@ from laprl import LaplacianLearner
 from laprl.pipeline import project
 
 RUN_ELSEWHERE = {"train_pqn", "train_grid", "shapley", "inspect_run", "theory"}
-RUN_ELSEWHERE |= {"report_atari", "report_grid"}
+RUN_ELSEWHERE |= {"report_atari", "report_grid", "report_pixels"}
 CHECKS = {
     "tour": lambda scope: scope["history"][2500]["read-out"] > scope["history"][50]["read-out"],
     "your_own_env": lambda scope: scope["summary"]["shaped"][0] > 0,

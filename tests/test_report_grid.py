@@ -6,6 +6,7 @@ from laprl.report.summaries import (
     bridge_table,
     difference_table,
     over_runs,
+    resolved_table,
     summary_table,
 )
 
@@ -30,6 +31,14 @@ def test_differences_pair_the_seeds_that_both_variants_have():
     # The differences are 0.2 and 0.1, with a standard error of 0.05; t is 12.706.
     assert shown.cosine[0] == "0.150 ± 0.635"
     assert numbers.cosine_over_training[0] == pytest.approx(0.075)
+
+
+def test_resolved_vectors_are_pooled_and_not_averaged_by_run():
+    # Of four vectors a run: 1, 1, 1 | 0.2, then 0.8 | 0.4, 0.4, 0.4, then | 0.5 four times.
+    three = runs(cosine=[0.8, 0.5, 0.5], resolved_share=[0.75, 0.25, 0])
+    (row,) = resolved_table(three.assign(resolved_cosine=[1, 0.8, None])).to_numpy()
+    assert list(row[2:]) == pytest.approx([3, 4 / 12, 3.8 / 4, 3.4 / 8, 0.6])
+    assert resolved_table(runs()).empty
 
 
 def test_curves_are_over_the_steps_that_every_run_has():

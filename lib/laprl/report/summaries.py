@@ -134,6 +134,17 @@ def summary_table(runs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     )
 
 
+def resolved_table(runs: pd.DataFrame) -> pd.DataFrame:
+    """The share of vectors that runs call resolved, and the mean cosine of those and the rest."""
+    runs = runs.reindex(columns=[*CONFIGURATION, "cosine", "resolved_share", "resolved_cosine"])
+    runs = runs.dropna(subset="resolved_share").eval("part = resolved_share * resolved_cosine")
+    groups = runs.fillna({"part": 0}).groupby(["experiment", "variant"], sort=False)
+    cosine, share, part = (groups[name].mean() for name in ("cosine", "resolved_share", "part"))
+    rest = ((cosine - part) / (1 - share)).where(share < 1)
+    table = {"runs": groups.size(), "share resolved": share, "resolved": part / share, "rest": rest}
+    return pd.DataFrame(table | {"all": cosine}).reset_index()
+
+
 def difference_table(runs: pd.DataFrame, curves: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each variant minus each other of its experiment and map, on the seeds that both have.
 
