@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -34,6 +35,8 @@ from laprl.study.schema import parse_overrides
 PQN_FLOP_A_STEP = 118e6
 """One forward pass to act, and two epochs forward and backward, of the Atari encoder."""
 PARTS = ("emulation", "acting", "td", "laplacian")
+SUITES = ["atari", "minatar"]
+MINATAR = {"env": "minatar:breakout", "preset": "minatar"}
 LOOP_ONLY = {"log_points": 1, "evaluation": {"episodes": 1, "max_steps": 25, "fresh_rollouts": 0}}
 """A full run logs after one rollout in 61, and evaluation is not timed."""
 
@@ -48,7 +51,7 @@ def calls_a_second(call: Callable[[], object], seconds: float = 1.5) -> float:
 
 
 def pqn_loop(method: str, rollouts: int, overrides: dict[str, Any]) -> dict[str, float]:
-    """One run of train_pqn.ipynb on Pong, at the `paper` study's settings."""
+    """One run of train_pqn.ipynb: unless `overrides` differ, on Pong at the `paper` settings."""
     layers = {"env": "pong", "method": method, "preset": "paper"}, LOOP_ONLY, overrides
     settings = resolve_pqn(*layers, {"steps": rollouts * resolve_pqn(*layers).rollout_size})
     with tempfile.TemporaryDirectory() as folder:
@@ -131,26 +134,28 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--rollouts", type=int, default=3)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument("--suites", nargs="*", choices=SUITES, default=SUITES)
     options = parser.parse_args()
+    overrides = parse_overrides(options.set)
+    # MinAtar's rollouts are as long as Atari's, and ten times as quick.
+    suites = {"atari": (options.rollouts, {}), "minatar": (4 * options.rollouts, MINATAR)}
 
     loops, parts = [], []
     for _ in range(options.repeats):
-        parts.append(
-            machine() | grid_updates() | beside_a_busy_process(parse_overrides(options.set))
-        )
-        for method in options.methods:
-            loops.append(
-                {"method": method}
-                | pqn_loop(method, options.rollouts, parse_overrides(options.set))
-            )
+        if "atari" in options.suites:
+            parts.append(machine() | grid_updates() | beside_a_busy_process(overrides))
+        for suite, method in product(options.suites, options.methods):
+            rollouts, settings = suites[suite]
+            measured = pqn_loop(method, rollouts, settings | overrides)
+            loops.append({"suite": suite, "method": method} | measured)
     gpu = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""
     print(f"{provenance.processor()}, {cores()} cores{gpu}", *options.set)
-    for name in parts[0]:
+    for name in parts[0] if parts else ():
         print(f"{name}: {median(part[name] for part in parts):,.2f}")
     if loops:
         print(
             pd.DataFrame(loops)
-            .groupby("method", sort=False)
+            .groupby(["suite", "method"], sort=False)
             .median()
             .round()
             .astype(int)

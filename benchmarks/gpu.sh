@@ -6,7 +6,7 @@ python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'no C
 
 # The limits add up to less than eight minutes.
 status=0
-bench=(python benchmarks/bench.py --methods PQN:S F:SA-UNI --repeats 1 --rollouts 20)
+bench=(python benchmarks/bench.py --suites atari --methods PQN:S F:SA-UNI --repeats 1 --rollouts 20)
 timeout 170 python -m pytest -m gpu || status=1
 timeout 110 "${bench[@]}" || status=1
 timeout 190 "${bench[@]}" --set precision=bfloat16 --set compile=true --set overlap=true || status=1

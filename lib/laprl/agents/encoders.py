@@ -30,8 +30,12 @@ def dense_encoder(shape: Sequence[int], width: int, layers: int = 2) -> nn.Modul
     return vector_encoder(shape[0], [width] * layers)
 
 
-def default_encoder(shape: Sequence[int], width: int, layers: int = 2) -> nn.Module:
-    return ImageEncoder(shape, width) if len(shape) == 3 else dense_encoder(shape, width, layers)
+def default_encoder(
+    shape: Sequence[int], width: int, layers: int = 2, padded: bool = True
+) -> nn.Module:
+    if len(shape) == 3:
+        return ImageEncoder(shape, width, padded)
+    return dense_encoder(shape, width, layers)
 
 
 class ImageEncoder(nn.Module):
@@ -45,13 +49,13 @@ class ImageEncoder(nn.Module):
 
     centre: Tensor
 
-    def __init__(self, shape: Sequence[int], width: int) -> None:
+    def __init__(self, shape: Sequence[int], width: int, padded: bool = True) -> None:
         super().__init__()
         rows, columns, channels = shape
         large = min(rows, columns) >= ATARI_SMALLEST_SIDE
         self.convolutions, self.norms = nn.ModuleList(), nn.ModuleList()
         for outputs, kernel, stride in ATARI_LAYERS if large else SMALL_IMAGE_LAYERS:
-            pad = 0 if large else kernel // 2
+            pad = kernel // 2 if padded and not large else 0
             self.convolutions.append(_he(nn.Conv2d(channels, outputs, kernel, stride, pad)))
             self.norms.append(nn.LayerNorm(outputs))
             rows, columns = ((side + 2 * pad - kernel) // stride + 1 for side in (rows, columns))

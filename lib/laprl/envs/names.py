@@ -4,6 +4,9 @@ import re
 from functools import cache
 
 MULTIPLAYER_ONLY = ("combat", "joust", "maze_craze", "warlords")
+MINATAR = tuple(
+    f"minatar:{game}" for game in ("asterix", "breakout", "freeway", "seaquest", "space_invaders")
+)
 ALE_ID = re.compile(
     r"(?P<prefix>ALE/|atari[\W_]+)?(?P<game>[^:/]+?)"
     r"(?P<kind>NoFrameskip|Deterministic)?(?P<version>-v[045])?",
@@ -25,8 +28,17 @@ def atari_game(name: str) -> str | None:
     return _spellings().get(letters(parts["game"])) if parts else None
 
 
+def minatar_game(name: str) -> str | None:
+    """The same for MinAtar, as in `minatar:space_invaders` or gymnax's `SpaceInvaders-MinAtar`."""
+    spelt = letters(name)
+    turned = "minatar" + spelt.removesuffix("minatar") if spelt.endswith("minatar") else spelt
+    return next((game for game in MINATAR if letters(game) == turned), None)
+
+
 def family(env: str) -> str:
-    """ "atari", "grid" or "gym", for a resolved name."""
+    """ "atari", "minatar", "grid" or "gym", for a resolved name."""
+    if env in MINATAR:
+        return "minatar"
     return "grid" if env.startswith("grid:") else "atari" if env in games() else "gym"
 
 

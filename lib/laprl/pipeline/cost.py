@@ -31,6 +31,7 @@ class Rates(NamedTuple):
 
 RATES = {
     "atari": Rates(0.45, 8e-4, 4e-4, 1.2e-3, 2e-3, 0.025),
+    "minatar": Rates(0, 1.5e-5, 1e-5, 2.5e-5, 2e-4, 1e-3),
     "gym": Rates(0, 3e-5, 3e-6, 6e-6, 2e-4, 1.5e-3),
     "grid": Rates(0, 1.2e-5, 6e-6, 8e-6, 2e-4, 1e-3),
 }

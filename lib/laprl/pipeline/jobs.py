@@ -16,9 +16,10 @@ NOTEBOOKS = {"pqn": "train_pqn", "grid": "train_grid", "shapley": "shapley"}
 LAPLACIAN_ONLY = "laplacian", "agents.probes", "agents.whitening", "envs.ram"
 GRID_ONLY = "envs.grid", "envs.maps", "envs.pictures", "agents.targets"
 UNUSED = {
-    "atari": ("envs.gym", "envs.spaces", *GRID_ONLY),
-    "gym": ("envs.atari", "envs.ram", *GRID_ONLY),
-    "grid": ("envs.atari", "envs.ram"),
+    "atari": ("envs.minatar", "envs.gym", "envs.spaces", *GRID_ONLY),
+    "minatar": ("envs.atari", "envs.ram", "envs.gym", "envs.spaces", *GRID_ONLY),
+    "gym": ("envs.atari", "envs.minatar", "envs.ram", *GRID_ONLY),
+    "grid": ("envs.atari", "envs.minatar", "envs.ram"),
 }
 """By the family of its environment, what a PQN run imports and never calls."""
 Reader = Callable[[Path, tuple[str, ...], tuple[str, ...]], Code]

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from laprl.report.scores import COLUMNS, normalise, read_references, read_scores
+from laprl.report.scores import COLUMNS, minatar_references, normalise, read_references, read_scores
 from laprl.report.studies import read_tidy, span, stale_caption, stale_rows
 from laprl.study.store import read_record
 
@@ -34,19 +34,33 @@ class Results:
         return list(self.scores["method"].unique())
 
     @cached_property
+    def stand_ins(self) -> pd.DataFrame:
+        """References that the scores themselves supply."""
+        return minatar_references(self.scores).drop(self.references.index, errors="ignore")
+
+    @cached_property
     def normalised(self) -> pd.DataFrame:
-        """Human-normalised scores, on every game that has references."""
-        return normalise(self.scores, self.references)
+        """Normalised scores, on every game that has references."""
+        return normalise(self.scores, pd.concat([self.references, self.stand_ins]))
+
+    @property
+    def scale(self) -> str:
+        return "Normalised score" if len(self.stand_ins) else "Human-normalised score"
+
+    @property
+    def scale_note(self) -> str:
+        said = " On MinAtar 0 is random play and 1 is PQN:S's mean, which is taken as exact."
+        return said * bool(len(self.stand_ins))
 
     @cached_property
     def common(self) -> pd.DataFrame:
-        """Human-normalised scores on the games that every one of their methods has."""
+        """Normalised scores on the games that every one of their methods has."""
         return on_common_games(self.normalised)
 
     @cached_property
     def raw(self) -> pd.DataFrame:
         """Scores on environments that have no references."""
-        return self.scores[~self.scores["game"].isin(self.references.index)]
+        return self.scores[~self.scores["game"].isin(self.normalised["game"])]
 
     @cached_property
     def capped(self) -> pd.DataFrame:
@@ -87,7 +101,7 @@ class Results:
 
     def aggregate_caption(self) -> str:
         """The caption of anything aggregated over games, which names what is left out."""
-        parts = [self.caption(self.common)]
+        parts = [self.caption(self.common) + self.scale_note]
         for kind in ("game", "method"):
             if left := sorted(set(self.scores[kind]) - set(self.common[kind])):
                 parts.append(f"Left out (see notes.md): {listed(left)}.")
@@ -128,7 +142,7 @@ class Results:
             if methods and method not in methods
         ]
         built_in = read_references()
-        for game in sorted(set(self.normalised["game"])):
+        for game in sorted(set(self.normalised["game"]) - set(self.stand_ins.index)):
             random, human = self.references.loc[game]
             if game not in built_in.index or list(built_in.loc[game]) != [random, human]:
                 notes.append(f"{game} uses the references given: random {random}, human {human}.")

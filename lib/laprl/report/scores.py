@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from laprl.envs.names import ALE_ID, atari_game, games, letters
+from laprl.envs.names import ALE_ID, atari_game, games, letters, minatar_game
 from laprl.report.score_files import read_score_file
 from laprl.report.sheets import Sheet, quoted, read_sheet
 
@@ -68,6 +68,13 @@ def read_references(path: Path | None = None) -> pd.DataFrame:
     return given.combine_first(table)[["random", "human"]].astype(float)
 
 
+def minatar_references(scores: pd.DataFrame) -> pd.DataFrame:
+    """MinAtar has no human scores. PQN:S's mean stands in, where it is above random play's."""
+    table = pd.read_csv(DATA / "minatar_random_scores.csv", index_col="game")[["random"]]
+    means = scores[scores["method"] == "PQN:S"].groupby("game")["score"].mean()
+    return table.assign(human=means.astype(float)).query("human > random")
+
+
 def normalise(scores: pd.DataFrame, references: pd.DataFrame) -> pd.DataFrame:
     """The rows whose game has references, with (score − random) / (human − random) as score."""
     known = scores[scores["game"].isin(references.index)]
@@ -89,7 +96,7 @@ def game_id(name: str, referenced: Collection[str] = ()) -> str | None:
         return f"grid:{grid[1]}"
     # A Gymnasium id comes first: Blackjack-v1 is not the cartridge.
     others = {game.lower(): game for game in (*_gymnasium_ids(), *referenced)}
-    if known := others.get(name.lower()) or atari_game(name):
+    if known := others.get(name.lower()) or atari_game(name) or minatar_game(name):
         return known
     # Any other such id is the user's own environment, unless it looks like a misspelt ALE one.
     if (parts := ALE_ID.fullmatch(name)) and parts["version"]:

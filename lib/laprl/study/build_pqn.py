@@ -15,6 +15,7 @@ from laprl.agents.qnetwork import QNetwork
 from laprl.agents.whitening import Whitening
 from laprl.envs.atari import FRAME_SKIP, Atari
 from laprl.envs.gym import Gym
+from laprl.envs.minatar import MinAtar
 from laprl.envs.names import family
 from laprl.envs.pictures import Pictured
 from laprl.envs.vector import VectorEnv
@@ -50,6 +51,8 @@ def make_envs(
         if cap is not None:
             rules["max_frames"] = min(rules["max_frames"], cap * FRAME_SKIP)
         return Atari(settings.env, count, threads=torch.get_num_threads(), **rules)
+    if family(settings.env) == "minatar":
+        return MinAtar(settings.env.partition(":")[2], count, cap, sticky=settings.minatar.sticky)
     options: dict[str, Any] = {"render_mode": "rgb_array"} if render else {}
     if family(settings.env) == "grid":
         world = partial(make_world, settings.world, settings.seed, **options)
@@ -66,8 +69,8 @@ def make_network(settings: PQNSettings, envs: VectorEnv) -> QNetwork:
     chosen, width = settings.network, settings.network.width
 
     def encoder(shape: tuple[int, ...]) -> nn.Module:
-        options = chosen.encoder_options
-        made = make_encoder(chosen.encoder, shape, width, options, layers=chosen.layers)
+        offered = chosen.model_dump(include={"layers", "padded"})
+        made = make_encoder(chosen.encoder, shape, width, chosen.encoder_options, **offered)
         return Rescaled(made, torch.tensor(envs.loose)) if envs.loose.any() else made
 
     def with_waves() -> nn.Module:

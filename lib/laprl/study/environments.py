@@ -15,7 +15,7 @@ import numpy as np
 from laprl.envs.generated import generated_name
 from laprl.envs.gym import Gym
 from laprl.envs.maps import MAPS, read_map
-from laprl.envs.names import ALE_ID, atari_game, games
+from laprl.envs.names import ALE_ID, MINATAR, atari_game, games, minatar_game
 from laprl.envs.spaces import find_loose_bounds, guess_layout, is_ambiguous, observation_reader
 from laprl.study.errors import UserError, choose, one_line, unknown
 from laprl.study.own_code import use_working_folder
@@ -34,12 +34,16 @@ class Probe(NamedTuple):
 
 
 def find_env(given: str) -> str:
-    """An Atari game's id, or else a Gymnasium id."""
+    """An Atari or MinAtar game's id, or else a Gymnasium id."""
+    if given not in gym.registry and (game := minatar_game(given)):
+        return game
+    if given.lower().startswith("minatar:") and "-v" not in given:
+        raise UserError(unknown("environment", given, MINATAR))
     if (game := atari_game(given)) and (given not in gym.registry or _is_ale(given)):
         return game
     if ":" in given:  # "module:Name-v0" imports the module that registers it.
         return given
-    names = [*games(), *(name for name in gym.registry if not _is_ale(name))]
+    names = [*games(), *MINATAR, *(name for name in gym.registry if not _is_ale(name))]
     try:
         return choose("environment", given, names)
     except UserError:

@@ -77,8 +77,27 @@ MAZE = layer(
     },
 )
 
-PQN_PRESETS = {"paper": {}, "small": SMALL_ATARI, "control": CONTROL, "maze": MAZE}
-DEFAULT_PQN_PRESET = {"atari": "small", "gym": "control", "grid": "maze"}
+# PQN's published settings. The Laplacian branch is as wide as the TD one, and is not yet tuned.
+MINATAR: dict[str, Any] = {
+    "steps": 10_000_000,
+    "threads": 1,
+    "lr": 5e-4,
+    "lr_decay": True,
+    "epsilon_final": 0.05,
+    "clip_rewards": False,
+    "network": {"width": 128, "padded": False},
+    "laplacian": SMALL_ATARI["laplacian"] | {"dim": 128, "lr": 5e-4, "minibatches": 8},
+    "evaluation": {"envs": 100, "max_steps": 10_000},
+}
+
+PQN_PRESETS = {
+    "paper": {},
+    "small": SMALL_ATARI,
+    "minatar": MINATAR,
+    "control": CONTROL,
+    "maze": MAZE,
+}
+DEFAULT_PQN_PRESET = {"atari": "small", "minatar": "minatar", "gym": "control", "grid": "maze"}
 
 GRID_PRESETS: dict[str, dict[str, Any]] = {
     "paper": {},

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from laprl.envs.atari import Atari
 from laprl.envs.maps import parse_map
+from laprl.envs.minatar import MinAtar, as_picture
 from laprl.envs.names import family
 from laprl.envs.spaces import observation_reader
 from laprl.study.environments import probe
@@ -36,6 +37,10 @@ def read_raw(settings: PQNSettings | GridSettings, raw: Any) -> tuple[Tensor, tu
         return torch.tensor(
             rows if stacked_last else rows.transpose(0, 2, 3, 1)
         ).contiguous(), batch
+    if family(settings.env) == "minatar":
+        shape = MinAtar(settings.env.partition(":")[2], 1).shape
+        rows, batch = _checked(spaces.Box(0, 1, shape, np.bool_), raw)
+        return torch.from_numpy(as_picture(rows)), batch
 
     space, reading = probe(settings.env).space, settings.observation
     read = observation_reader(space, reading.layout, reading.loose_bounds or ())

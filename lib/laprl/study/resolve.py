@@ -116,6 +116,7 @@ def _check_world(name: str, world: World, dim: int) -> None:
 def _check_memory(settings: PQNSettings) -> None:
     picture = 3 * len(settings.world.layout or "") if settings.world.pictures else 8
     sizes = {"atari": (84 * 84 * 4, MAX_ATARI_ACTIONS), "grid": (picture, 4)}
+    sizes["minatar"] = 10 * 10 * 10, 6  # Seaquest's
     observation, actions = sizes.get(family(settings.env)) or (
         environments.observation_bytes(settings.env, settings.observation),
         environments.probe(settings.env).actions,

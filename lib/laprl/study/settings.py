@@ -141,6 +141,8 @@ class Network(Schema):
     """Dense layers for vector observations."""
     fourier: Waves = 0
     """Random frequencies of a grid's coordinates."""
+    padded: bool = True
+    """The convolution of a small picture keeps its size."""
     normalise: bool = True
     centre: Literal["none", "laplacian", "all"] = "laplacian"
     """The branches whose image encoder keeps its dense layer's input centred."""
@@ -155,6 +157,10 @@ class Emulator(Schema):
     life_loss: bool = True
     fire: bool = True
     """The step after a lost life presses FIRE."""
+
+
+class MinAtar(Schema):
+    sticky: Fraction = 0.1
 
 
 class Observation(Schema):
@@ -201,6 +207,7 @@ class PQNSettings(RunSettings):
     network: Network = Network()
     laplacian: Laplacian = Laplacian()
     atari: Emulator = Emulator()
+    minatar: MinAtar = MinAtar()
     observation: Observation = Observation()
     world: World = World()
     evaluation: Evaluation = Evaluation()
