@@ -266,7 +266,8 @@ studies:
           settings: {dim: 8}
           variants: *from_pictures
 
-  # The Atari half of `pixels` with eight times the features, and with ten times the frames.
+  # The Atari half of `pixels` with eight times the features, and with ten times the frames. A
+  # third of each step size shows how far the ones tuned on Boxing suit these games.
   pixels-larger:
     reports: [pixels]
     pqn:
@@ -281,6 +282,9 @@ studies:
         whitened, d = 256: {<<: *many, laplacian: *whitened}
         Rayleigh, 768k frames: {<<: &long {method: "L:S-BP", laplacian.pretrain_steps: 768_000}, laplacian: *rayleigh}
         ALLO, 768k frames: {<<: *long, laplacian: *allo}
+        Rayleigh, smaller step: {method: "L:S-BP", laplacian: {objective: rayleigh, lr: 5.0e-4}}
+        ALLO, smaller step: {method: "L:S-BP", laplacian: {objective: allo, lr: 1.5e-4}}
+        AGDO, smaller step: {method: "L:S-BP", laplacian: {objective: agdo, lr: 5.0e-4}}
 
   # Do the Laplacian branches of PQN approach the eigenvectors that they aim for?
   # Each variant changes one thing, in F:SA-UNI unless it names a method.
