@@ -282,9 +282,11 @@ studies:
         whitened, d = 256: {<<: *many, laplacian: *whitened}
         Rayleigh, 768k frames: {<<: &long {method: "L:S-BP", laplacian.pretrain_steps: 768_000}, laplacian: *rayleigh}
         ALLO, 768k frames: {<<: *long, laplacian: *allo}
-        Rayleigh, smaller step: {method: "L:S-BP", laplacian: {objective: rayleigh, lr: 5.0e-4}}
-        ALLO, smaller step: {method: "L:S-BP", laplacian: {objective: allo, lr: 1.5e-4}}
+        Rayleigh, smaller step: {method: "L:S-BP", laplacian: &slow_rayleigh {objective: rayleigh, lr: 5.0e-4}}
+        ALLO, smaller step: {method: "L:S-BP", laplacian: &slow_allo {objective: allo, lr: 1.5e-4}}
         AGDO, smaller step: {method: "L:S-BP", laplacian: {objective: agdo, lr: 5.0e-4}}
+        Rayleigh, d = 256, smaller step: {<<: *many, laplacian: *slow_rayleigh}
+        ALLO, d = 256, smaller step: {<<: *many, laplacian: *slow_allo}
 
   # Do the Laplacian branches of PQN approach the eigenvectors that they aim for?
   # Each variant changes one thing, in F:SA-UNI unless it names a method.
