@@ -55,7 +55,8 @@ def study(tmp_path_factory):
     ]
     folder = make_study(
         tmp_path_factory.mktemp("study"),
-        {"note": "Too short.", "missing": ["odd breakout 0"], "sweeps": SWEEPS},
+        {"note": "Too short.", "missing": ["odd breakout 0"], "sweeps": SWEEPS}
+        | {"comparisons": {ODD: {"of": [ODD], "minus": ["PQN:S"]}}},
         scores=scores,
         runs=[(*row[:3], 8192, row[3], 4, int(row[1] == "breakout")) for row in scores],
         curves=[
@@ -110,6 +111,9 @@ def test_raw_and_shapley_tables_and_every_figure(study):
         assert round(Image.open(png).width / 150, 2) in (COLUMN, PAGE)
         assert pdf.read_bytes().startswith(b"%PDF")
         assert "seed" in caption.read_text()
+    compared = pd.read_csv(study / "tables/atari/comparisons.csv")
+    assert "comparisons" in names
+    assert compared["value"].tolist() == pytest.approx([0.5, -0.5, 0.5])
     swept = pd.read_csv(study / "tables/atari/sweeps.csv").query("game == 'pong'")
     assert swept[["at", "value"]].to_numpy().ravel() == pytest.approx([0.1, -3.05, 10, 79.1 / 3])
 

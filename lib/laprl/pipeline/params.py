@@ -89,15 +89,31 @@ class Swept(Section):
             yield Column(variant, layer(overrides, point), point)
 
 
+class Comparison(Section):
+    """The mean of some of the study's methods and variants, by label, minus that of others."""
+
+    of: Annotated[Names, Field(min_length=1)]
+    minus: Annotated[Names, Field(min_length=1)]
+
+
 class PQNStudy(Swept):
     envs: Annotated[Names, Field(min_length=1)]
     methods: Names = Field(default_factory=lambda: list(METHODS))
     seeds: Seeds
     shapley_episodes: Whole = 100
     """0 leaves out the Shapley analysis."""
+    comparisons: Annotated[dict[str, Comparison], BeforeValidator(_mapping)] = {}  # noqa: RUF012
 
     def bases(self) -> list[tuple[str, dict[str, Any]]]:
         return [*(("", {"method": name}) for name in self.methods), *self.variants.items()]
+
+    def compared(self) -> dict[str, dict[str, list[str]]]:
+        """For the reports: the comparisons, with each label as the tables spell it."""
+        labels = [column.method() for column in self.columns()]
+        return {
+            name: {side: [choose("compared method", m, labels) for m in ms] for side, ms in sides}
+            for name, sides in self.comparisons.items()
+        }
 
 
 class Experiment(Swept):

@@ -82,6 +82,7 @@ def safe(name: str) -> str:
 def _pqn_jobs(study: PQNStudy, runs: Path, read: Reader) -> Iterator[Job]:
     _reject_axes(study.settings, ("env", "method", "seed"))
     _reject_axes(study.sweep, ("env", "method", "seed"))
+    study.compared()
     columns = list(study.columns())
     for column in columns:
         _reject_axes(column.overrides, ("env", "seed"))

@@ -155,6 +155,7 @@ class Tables:
             "grid_missing": [job.label for job in self.missing() if job.kind == "grid"],
             "maps": maps | {name: text for name, text in self._maps.items() if name in drawn},
             **self.study.swept(),
+            "comparisons": self.study.pqn.compared() if self.study.pqn else {},
             "settings": {key: self._settings[key] for key in sorted(used & self._settings.keys())},
             "code": {key: self._codes[key] for key in sorted(used & self._codes.keys())},
         }

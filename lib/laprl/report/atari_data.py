@@ -28,6 +28,7 @@ class Results:
     note: str = ""
     missing: tuple[str, ...] = ()
     sweeps: list[dict[str, Any]] = field(default_factory=list)
+    comparisons: dict[str, dict[str, list[str]]] = field(default_factory=dict)
 
     @cached_property
     def methods(self) -> list[str]:
@@ -193,7 +194,8 @@ def load_results(
     others = (read_tidy(folder / f"{name}.csv") for name in ("runs", "curves", "shapley"))
     runs, curves, shapley = others
     note, missing = about.get("note") or "", tuple(about.get("missing") or ())
-    return Results(found, table, runs, curves, shapley, note, missing, about.get("sweeps", []))
+    asked = about.get("sweeps", []), about.get("comparisons", {})
+    return Results(found, table, runs, curves, shapley, note, missing, *asked)
 
 
 def on_common_games(rows: pd.DataFrame) -> pd.DataFrame:
