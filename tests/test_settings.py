@@ -230,3 +230,9 @@ def test_a_sweep_expands_every_method_and_variant():
     huge = pqn | {"sweep": {name: list(range(1000)) for name in "abc"}}
     with pytest.raises(UserError, match="2,000,000,000 runs"):
         plan("s", Study.parse({"pqn": huge}))
+
+
+def test_control_takes_shorter_returns_among_discrete_states():
+    lambdas = [resolve_pqn({"env": env}).q_lambda for env in ("CartPole-v1", "FrozenLake-v1")]
+    assert lambdas == [0.9, 0.5]
+    assert resolve_pqn({"env": "FrozenLake-v1", "q_lambda": 0.9}).q_lambda == 0.9

@@ -58,6 +58,10 @@ CONTROL = layer(
     },
 )
 
+# Among a few states, one exploring step may end the game, and long returns would count that
+# against the greedy policy. No two states look alike, so bootstrapping is safe.
+CONTROL_DISCRETE: dict[str, Any] = {"q_lambda": 0.5}
+
 MAZE = layer(
     CONTROL,
     {
@@ -77,7 +81,7 @@ MAZE = layer(
     },
 )
 
-# PQN's published settings. The Laplacian branch is as wide as the TD one, and is not yet tuned.
+# PQN's published settings. The Laplacian branch is as wide as the TD one.
 MINATAR: dict[str, Any] = {
     "steps": 10_000_000,
     "threads": 1,
@@ -86,7 +90,7 @@ MINATAR: dict[str, Any] = {
     "epsilon_final": 0.05,
     "clip_rewards": False,
     "network": {"width": 128, "padded": False},
-    "laplacian": SMALL_ATARI["laplacian"] | {"dim": 128, "lr": 5e-4, "minibatches": 8},
+    "laplacian": SMALL_ATARI["laplacian"] | {"dim": 128, "lr": 1e-4, "minibatches": 8},
     "evaluation": {"envs": 100, "max_steps": 10_000},
 }
 
@@ -131,8 +135,10 @@ GRID_PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-def pqn_preset(name: str, method: str) -> dict[str, Any]:
-    """The preset's settings for this method."""
+def pqn_preset(name: str, method: str, discrete: bool = False) -> dict[str, Any]:
+    """The preset's settings for this method, and for `discrete` observations or others."""
     if name == "small" and not METHODS[method].td_branches:
         return layer(SMALL_ATARI, SMALL_LAPLACIAN_ONLY)
+    if name == "control" and discrete:
+        return layer(CONTROL, CONTROL_DISCRETE)
     return PQN_PRESETS[name]

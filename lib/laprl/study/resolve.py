@@ -7,6 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+from gymnasium.spaces import Discrete
+
 from laprl.agents.methods import METHODS
 from laprl.envs.maps import Floor, parse_map
 from laprl.envs.names import family
@@ -43,7 +45,9 @@ def resolve_pqn(*layers: Mapping[str, Any]) -> PQNSettings:
             "preset", given.get("preset", DEFAULT_PQN_PRESET[family(env)]), PQN_PRESETS
         ),
     }
-    settings = PQNSettings.parse(layer(pqn_preset(names["preset"], names["method"]), given, names))
+    discrete = family(env) == "gym" and isinstance(environments.probe(env).space, Discrete)
+    preset = pqn_preset(names["preset"], names["method"], discrete)
+    settings = PQNSettings.parse(layer(preset, given, names))
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", settings.device):
         raise UserError(unknown("device", settings.device, ["auto", "cpu", "cuda", "cuda:0"]))
     if family(env) == "grid":
