@@ -35,10 +35,11 @@ from laprl.study.schema import parse_overrides
 PQN_FLOP_A_STEP = 118e6
 """One forward pass to act, and two epochs forward and backward, of the Atari encoder."""
 PARTS = ("emulation", "acting", "td", "laplacian")
-SUITES = ["atari", "minatar"]
+SUITES = ["atari", "minatar", "grid", "busy"]
 MINATAR = {"env": "minatar:breakout", "preset": "minatar"}
-LOOP_ONLY = {"log_points": 1, "evaluation": {"episodes": 1, "max_steps": 25, "fresh_rollouts": 0}}
-"""A full run logs after one rollout in 61, and evaluation is not timed."""
+LOOP_ONLY = {"evaluation": {"episodes": 1, "max_steps": 25, "fresh_rollouts": 0}}
+LOG_EVERY = 10
+"""Rollouts. Those that are logged give the warm rate, which leaves out compilation."""
 
 
 def calls_a_second(call: Callable[[], object], seconds: float = 1.5) -> float:
@@ -53,23 +54,24 @@ def calls_a_second(call: Callable[[], object], seconds: float = 1.5) -> float:
 def pqn_loop(method: str, rollouts: int, overrides: dict[str, Any]) -> dict[str, float]:
     """One run of train_pqn.ipynb: unless `overrides` differ, on Pong at the `paper` settings."""
     layers = {"env": "pong", "method": method, "preset": "paper"}, LOOP_ONLY, overrides
-    settings = resolve_pqn(*layers, {"steps": rollouts * resolve_pqn(*layers).rollout_size})
+    steps = rollouts * resolve_pqn(*layers).rollout_size
+    settings = resolve_pqn(*layers, {"steps": steps, "log_points": max(rollouts // LOG_EVERY, 1)})
     with tempfile.TemporaryDirectory() as folder:
         job = single(settings, Path(folder))
         if (outcome := execute(job, cores())).state != "done":
             raise SystemExit(f"{method} failed: {outcome.cause}")
         summary = store.read_record(job.folder / store.SUMMARY)
-        last = store.read_metrics(job.folder)[-1]
+        logged = store.read_metrics(job.folder)
     seconds = summary["train_seconds"]
     return {
         "steps/s": summary["steps"] / seconds,
-        "last rollout": last["steps_per_second"],
+        "warm": median(row["steps_per_second"] for row in logged),
         "peak MB": summary["peak_memory_mb"],
         **{f"{part} %": 100 * summary["seconds"].get(part, 0) / seconds for part in PARTS},
     }
 
 
-def beside_a_busy_process(overrides: dict[str, Any]) -> dict[str, float]:
+def beside_busy(overrides: dict[str, Any]) -> dict[str, float]:
     """A rollout of PQN:S on all cores, alone and beside a process that keeps one core busy."""
     alone = pqn_loop("PQN:S", 1, overrides)["steps/s"]
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
@@ -134,28 +136,33 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--rollouts", type=int, default=3)
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
+    parser.add_argument(
+        "--against", nargs="+", default=[], metavar="KEY=VALUE", help="run each with these too"
+    )
     parser.add_argument("--suites", nargs="*", choices=SUITES, default=SUITES)
     options = parser.parse_args()
     overrides = parse_overrides(options.set)
+    changes = {" ".join(words): parse_overrides(words) for words in ([], options.against)}
     # MinAtar's rollouts are as long as Atari's, and ten times as quick.
-    suites = {"atari": (options.rollouts, {}), "minatar": (4 * options.rollouts, MINATAR)}
+    lengths = {"atari": (options.rollouts, {}), "minatar": (4 * options.rollouts, MINATAR)}
+    measures = {"atari": machine, "grid": grid_updates, "busy": lambda: beside_busy(overrides)}
 
     loops, parts = [], []
     for _ in range(options.repeats):
-        if "atari" in options.suites:
-            parts.append(machine() | grid_updates() | beside_a_busy_process(overrides))
-        for suite, method in product(options.suites, options.methods):
-            rollouts, settings = suites[suite]
-            measured = pqn_loop(method, rollouts, settings | overrides)
-            loops.append({"suite": suite, "method": method} | measured)
+        parts += [measures[suite]() for suite in options.suites if suite in measures]
+        for suite, method, change in product(options.suites, options.methods, changes):
+            if suite in lengths:
+                rollouts, settings = lengths[suite]
+                measured = pqn_loop(method, rollouts, settings | overrides | changes[change])
+                loops.append({"suite": suite, "method": method, "with": change} | measured)
     gpu = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""
     print(f"{provenance.processor()}, {cores()} cores{gpu}", *options.set)
-    for name in parts[0] if parts else ():
-        print(f"{name}: {median(part[name] for part in parts):,.2f}")
+    for name, value in pd.DataFrame(parts).median().items():
+        print(f"{name}: {value:,.2f}")
     if loops:
         print(
             pd.DataFrame(loops)
-            .groupby(["suite", "method"], sort=False)
+            .groupby(["suite", "method", "with"], sort=False)
             .median()
             .round()
             .astype(int)

@@ -6,8 +6,7 @@ python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'no C
 
 # The limits add up to less than eight minutes.
 status=0
-bench=(python benchmarks/bench.py --suites atari --methods PQN:S F:SA-UNI --repeats 1 --rollouts 20)
-timeout 170 python -m pytest -m gpu || status=1
-timeout 110 "${bench[@]}" || status=1
-timeout 190 "${bench[@]}" --set precision=bfloat16 --set compile=true --set overlap=true || status=1
+timeout 130 python -m pytest -m gpu tests/test_gpu.py || status=1
+timeout 340 python benchmarks/bench.py --suites atari --methods PQN:S F:SA-UNI --repeats 1 \
+    --rollouts 30 --against precision=bfloat16 cuda_graphs=true overlap=true || status=1
 exit $status

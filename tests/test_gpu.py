@@ -5,11 +5,13 @@ from copy import deepcopy
 import numpy as np
 import pytest
 import torch
-from commands import run, sets, summary
+from commands import sets, start, summary
 
 from laprl import temporal_pairs
+from laprl.agents.graphs import Replayed
 from laprl.agents.optimizer import FusedRAdam
 from laprl.agents.rollout import Rollout
+from laprl.study import store
 from laprl.study.build_pqn import make_device, make_envs, make_learner, make_network
 from laprl.study.clock import Phases
 from laprl.study.resolve import resolve_pqn
@@ -94,18 +96,42 @@ def test_a_phase_is_charged_with_the_work_that_it_queued():
 
 
 @pytest.mark.gpu
-def test_the_compiled_notebook_follows_the_eager_one(tmp_path):
-    settings = {"steps": 512, "num_envs": 8, "minibatches": 2, "epsilon_final": 1, "overlap": True}
+def test_a_replayed_gradient_follows_its_inputs_and_the_weights():
+    layer = torch.nn.Linear(3, 1, bias=False, device="cuda")
+
+    def gradient(rows):
+        layer.zero_grad()
+        loss = layer(rows).square().sum() / 2
+        loss.backward()
+        return loss.detach()
+
+    replayed = Replayed(gradient)
+    for rows in torch.randn(8, 5, 3, device="cuda"):
+        outputs = rows @ torch.nn.init.normal_(layer.weight).detach().T
+        torch.testing.assert_close(replayed(rows), outputs.square().sum() / 2)
+        torch.testing.assert_close(layer.weight.grad, outputs.T @ rows)
+    with pytest.raises(ValueError, match="recorded for the shape"):
+        replayed(rows[:1])
+
+
+@pytest.mark.gpu
+def test_the_notebook_learns_the_same_with_graphs_and_compiled(tmp_path):
+    settings = {"steps": 1024, "num_envs": 8, "minibatches": 2, "epsilon_final": 1, "overlap": True}
     settings["evaluation"] = {"episodes": 1, "max_steps": 25, "fresh_rollouts": 1}
-    for compiled in (False, True):
-        run(
-            "laprl",
-            "train",
-            "pqn",
-            "--out",
-            tmp_path / str(compiled),
-            *sets(settings | {"compile": compiled}),
-        )
-    eager, fast = summary(tmp_path / "False"), summary(tmp_path / "True")
-    assert eager["device"] == fast["device"] == "cuda"
-    assert fast["fresh_rank"] == pytest.approx(eager["fresh_rank"], rel=0.05)
+    ways = {"plain": {}, "graphs": {"cuda_graphs": True}}
+    ways["compiled"] = ways["graphs"] | {"compile": True}
+    launched = [
+        start("laprl", "train", "pqn", "--out", tmp_path / name, *sets(settings | way))
+        for name, way in ways.items()
+    ]
+    for process in launched:
+        output = process.communicate(timeout=600)[0]
+        assert process.returncode == 0, output
+
+    def outcome(name):
+        assert summary(tmp_path / name)["device"] == "cuda"
+        losses = [row["td_loss"] for row in store.read_metrics(tmp_path / name)]
+        return [*losses, summary(tmp_path / name)["fresh_rank"]]
+
+    assert outcome("graphs") == pytest.approx(outcome("plain"), rel=0.01)
+    assert outcome("compiled") == pytest.approx(outcome("plain"), rel=0.05)

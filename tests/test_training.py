@@ -106,6 +106,19 @@ def test_a_frozen_branch_moves_only_in_pretraining(tmp_path, pretraining):
     assert all(row["feature_drift"] < 1e-5 and 0 < row["cosine"] <= 1 for row in finished.metrics)
 
 
+def test_a_centre_slows_down_with_the_step_size(tmp_path):
+    """The control takes no gradient step, and play is random, so only the centre's rate differs."""
+    settings = {"num_envs": 8, "rollout_steps": 4, "minibatches": 1, "epsilon_final": 1}
+    settings |= {"laplacian": {"control": "untrained", "minibatches": 1}}
+    settings |= {"evaluation": {"episodes": 1, "max_steps": 25, "fresh_rollouts": 0}}
+    falling, steady = (
+        train_pqn(tmp_path / name, "minatar:breakout", 640, settings | {"lr_decay": decay}).metrics
+        for name, decay in (("falling", True), ("steady", False))
+    )
+    assert falling[0]["feature_drift"] == steady[0]["feature_drift"]
+    assert 0 < falling[-1]["feature_drift"] < steady[-1]["feature_drift"] / 10
+
+
 def test_a_grid_run_can_be_scored_again_from_its_files(tmp_path):
     layout = tmp_path / "my map.txt"
     layout.write_text(read_map("GridMaze-9").replace("X", "#"))

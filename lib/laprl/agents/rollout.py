@@ -35,11 +35,6 @@ class Rollout:
         self.scores: deque[float] = deque(maxlen=RECENT_GAMES)
         self.games = 0
         self._cuts: list[tuple[int, NDArray[np.intp], NDArray[Any]]] = []
-        # Reading Q back to act waits for the copy, so one pinned buffer is never overwritten early.
-        cuda = device.type == "cuda"
-        self._pinned = (
-            torch.empty(start.shape, dtype=start.dtype, pin_memory=True) if cuda else None
-        )
 
     def begin(self) -> None:
         """Go on from where the last rollout stopped."""
@@ -61,10 +56,8 @@ class Rollout:
             self.features[t, part] = features
 
     def record_outcome(self, t: int, part: slice, step: Step) -> None:
-        arrived = torch.from_numpy(step.observation)
-        if self._pinned is not None:
-            arrived = self._pinned[part].copy_(arrived)
-        self.observations[t + 1, part].copy_(arrived, non_blocking=True)
+        # Frames cross in the emulator's layout, and the device transposes them.
+        self.observations[t + 1, part] = torch.from_numpy(step.observation).to(self.device)
         self.rewards[t, part], self.terminal[t, part] = step.reward, step.terminal
         self.timed_out[t, part], self.reset[t, part] = step.timed_out, step.reset
         self.scores.extend(step.score[step.reset].tolist())

@@ -27,6 +27,7 @@ Code = Mapping[str, str]
 IGNORED_CELLS = {"parameters", "plot", "live"}
 BOOKKEEPING = (
     *("_moved", "cli", "launch", "pipeline", "report", "legacy", "text", "envs.generated"),
+    "agents.graphs",
     *(f"study.{name}" for name in ("presets", "resolve", "environments", "schema", "stored")),
     *(f"study.{name}" for name in ("clock", "devices", "errors", "locks", "own_code")),
     *("study.provenance", "study.store", "study.yaml"),

@@ -101,6 +101,8 @@ def make_learner(
     """The learner of the network's Laplacian branch, if it has one."""
     if network.laplacian is None:
         return None
+    convolves = any(isinstance(m, nn.Conv2d) for m in network.laplacian.modules())
+    on_gpu = next(network.laplacian.parameters()).is_cuda
     return LaplacianLearner(
         network.laplacian,
         objective or make_objective(settings.laplacian, settings.laplacian.dim),
@@ -108,7 +110,7 @@ def make_learner(
         batch_size=None,
         max_grad_norm=settings.laplacian.max_grad_norm,
         moment_decay=settings.laplacian.moment_decay,
-        chunk=128 if any(isinstance(m, nn.Conv2d) for m in network.laplacian.modules()) else 4096,
+        chunk=128 if convolves and not on_gpu else 4096,
         seed=settings.seed,
     )
 

@@ -33,6 +33,7 @@ class RunSettings(Schema):
         "checkpoint_seconds",
         "device",
         "compile",
+        "cuda_graphs",
         "tensorboard",
         "preset",
     }
@@ -147,7 +148,7 @@ class Network(Schema):
     centre: Literal["none", "laplacian", "all"] = "laplacian"
     """The branches whose image encoder keeps its dense layer's input centred."""
     centre_rate: Fraction = 0.3
-    """How far a centre follows the frames, each rollout."""
+    """How far a centre follows the frames, each rollout. It falls as the step size does."""
 
 
 class Emulator(Schema):
@@ -216,6 +217,8 @@ class PQNSettings(RunSettings):
     device: str = "auto"
     precision: Literal["float32", "tf32", "bfloat16"] = "float32"
     compile: bool = False
+    cuda_graphs: bool = False
+    """On a GPU, record acting and the TD gradient once. Python in them then no longer runs."""
     overlap: bool = False
     """Emulate one half of the environments while choosing actions for the other."""
 
