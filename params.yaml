@@ -139,12 +139,26 @@ studies:
         precision: bfloat16
       shapley_episodes: 5
 
+  # Each family's step size for `minatar`, on two games and a seed that it does not report.
+  minatar-tuning:
+    pqn:
+      envs: ["minatar:breakout", "minatar:space_invaders"]
+      methods: ["PQN:S", "L:S-BP", "F:S-BP"]
+      seeds: [100]
+      settings: &million
+        steps: 1_024_000
+        log_points: 10
+        evaluation: {max_steps: 2600} # Freeway lasts 2,500 steps.
+      sweep: {lr: [1.0e-3, 3.0e-3, 1.0e-2]}
+      shapley_episodes: 0
+
   # The defaults for classic control.
   cartpole:
     pqn:
-      envs: [CartPole-v1]
+      envs: [CartPole-v1, FrozenLake-v1]
       methods: ["PQN:S", "F:SA-UNI"]
       seeds: [0, 1, 2]
+      settings: {evaluation: {episodes: 500, envs: 100}}
       shapley_episodes: 0
 
   # Ahmed et al. by their protocol, with a hundredth of their updates: Figures 1 to 5a.
