@@ -139,6 +139,25 @@ studies:
         precision: bfloat16
       shapley_episodes: 5
 
+  # Does the Laplacian recipe of the preset `paper` learn in its 12,207 updates? Play is random.
+  recipe:
+    reports: [pixels]
+    pqn:
+      envs: ["minatar:asterix"]
+      methods: []
+      seeds: [0]
+      settings:
+        preset: paper
+        steps: 4096 # One rollout, the least that a run takes. Its score means nothing.
+        epsilon_final: 1
+        network.padded: false
+        laplacian: {pretrain_steps: 50_000_000, freeze: true}
+        evaluation: {episodes: 1, max_steps: 25, fresh_rollouts: 16}
+      variants:
+        ALLO: {method: "L:S-BP"}
+        whitened: {method: "L:S-BP", laplacian: {control: whitened, pretrain_steps: 81_920}}
+        wide: {method: "L:S-BP", laplacian: {control: wide, wide_steps: 409_600, pretrain_steps: 0}}
+
   # Each family's step size for `minatar`, on two games and a seed that it does not report.
   minatar-tuning:
     pqn:
