@@ -171,6 +171,68 @@ studies:
       sweep: {lr: [1.0e-3, 3.0e-3, 1.0e-2]}
       shapley_episodes: 0
 
+  # The ten methods like for like, beside the whitened objective and the untrained control.
+  # docs/minatar.md says which comparison decides each claim.
+  minatar:
+    pqn:
+      envs: ["minatar:asterix", "minatar:breakout", "minatar:freeway", "minatar:seaquest",
+             "minatar:space_invaders"]
+      seeds: [0, 1, 2, 3, 4]
+      settings: &tuned {<<: *million, lr: 3.0e-3, evaluation: {max_steps: 5000}}
+      variants:
+        Rayleigh: {method: "L:S-BP", laplacian.objective: rayleigh}
+        whitened: {method: "L:S-BP", laplacian.control: whitened}
+        with Rayleigh: {method: "F:S-BP", laplacian.objective: rayleigh}
+        with whitened: {method: "F:S-BP", laplacian.control: whitened}
+      shapley_episodes: 20
+      comparisons:
+        "L: ALLO − control": {of: "L:S-BP", minus: "L:S-BP (whitened)"}
+        "L: Rayleigh − control": {of: "L:S-BP (Rayleigh)", minus: "L:S-BP (whitened)"}
+        "L:S-BP − PQN:S": {of: "L:S-BP", minus: "PQN:S"}
+        Laplacian-only − the rest:
+          of: ["L:S-BP", "L:SA-BP", "L:SA-UNI"]
+          minus: ["PQN:S", "PQN:S-2x", "PQN:SA", "PQN:SA-2x", "F:S-BP", "F:SA-BP", "F:SA-UNI"]
+        "F:S-BP − PQN:S": {of: "F:S-BP", minus: "PQN:S"}
+        "F:S-BP − PQN:S-2x": {of: "F:S-BP", minus: "PQN:S-2x"}
+        "F: ALLO − control": {of: "F:S-BP", minus: "F:S-BP (with whitened)"}
+        "F: Rayleigh − control": {of: "F:S-BP (with Rayleigh)", minus: "F:S-BP (with whitened)"}
+        State-actions − states:
+          of: ["L:SA-BP", "PQN:SA", "PQN:SA-2x", "F:SA-BP"]
+          minus: ["L:S-BP", "PQN:S", "PQN:S-2x", "F:S-BP"]
+        "F:SA-UNI − PQN:SA": {of: "F:SA-UNI", minus: "PQN:SA"}
+        "F:SA-UNI − PQN:SA-2x": {of: "F:SA-UNI", minus: "PQN:SA-2x"}
+
+  # Laplacian-only agents with fewer and more features, and on features that were learned from
+  # random play and then frozen.
+  minatar-features:
+    pqn:
+      envs: ["minatar:breakout", "minatar:space_invaders"]
+      methods: ["PQN:S", "L:S-BP"]
+      seeds: [0, 1, 2, 3, 4]
+      settings: *tuned
+      variants:
+        d = 8: {method: "L:S-BP", laplacian.dim: 8}
+        d = 32: {method: "L:S-BP", laplacian.dim: 32}
+        whitened, d = 8: {method: "L:S-BP", laplacian: {control: whitened, dim: 8}}
+        whitened, d = 32: {method: "L:S-BP", laplacian: {control: whitened, dim: 32}}
+        whitened: {method: "L:S-BP", laplacian: {control: whitened}}
+        Rayleigh, d = 512: # the best pilot
+          <<: &wider {method: "L:S-BP", network.width: 512, laplacian.dim: 512}
+          laplacian: {objective: rayleigh, hops: 1, minibatches: 2, lr: 5.0e-5}
+        whitened, d = 512: {<<: *wider, laplacian: {control: whitened}}
+        frozen: &frozen {method: "L:S-BP", laplacian: {pretrain_steps: 1_024_000, freeze: true}}
+        frozen Rayleigh: {<<: *frozen, laplacian.objective: rayleigh}
+        frozen whitened: {<<: *frozen, laplacian.control: whitened}
+      comparisons:
+        "d = 128 − d = 8": {of: "L:S-BP", minus: "L:S-BP (d = 8)"}
+        "d = 128 − d = 32": {of: "L:S-BP", minus: "L:S-BP (d = 32)"}
+        "Control: d = 128 − d = 8": {of: "L:S-BP (whitened)", minus: "L:S-BP (whitened, d = 8)"}
+        "d = 512: Rayleigh − control":
+          {of: "L:S-BP (Rayleigh, d = 512)", minus: "L:S-BP (whitened, d = 512)"}
+        "Frozen: ALLO − control": {of: "L:S-BP (frozen)", minus: "L:S-BP (frozen whitened)"}
+        "Frozen: Rayleigh − control":
+          {of: "L:S-BP (frozen Rayleigh)", minus: "L:S-BP (frozen whitened)"}
+
   # The defaults for classic control.
   cartpole:
     pqn:
