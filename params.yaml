@@ -156,7 +156,9 @@ studies:
       variants:
         ALLO: {method: "L:S-BP"}
         whitened: {method: "L:S-BP", laplacian: {control: whitened, pretrain_steps: 81_920}}
-        wide: {method: "L:S-BP", laplacian: {control: wide, wide_steps: 409_600, pretrain_steps: 0}}
+        Rayleigh, 122 updates:
+          method: "L:S-BP"
+          laplacian: {objective: rayleigh, hops: 3, sources: all, pretrain_steps: 500_000}
 
   # Each family's step size for `minatar`, on two games and a seed that it does not report.
   minatar-tuning:
