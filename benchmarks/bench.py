@@ -142,7 +142,7 @@ def main() -> None:
     parser.add_argument("--suites", nargs="*", choices=SUITES, default=SUITES)
     options = parser.parse_args()
     overrides = parse_overrides(options.set)
-    changes = {" ".join(words): parse_overrides(words) for words in ([], options.against)}
+    changes = {"": {}, " ".join(options.against): parse_overrides(options.against)}
     # MinAtar's rollouts are as long as Atari's, and ten times as quick.
     lengths = {"atari": (options.rollouts, {}), "minatar": (4 * options.rollouts, MINATAR)}
     measures = {"atari": machine, "grid": grid_updates, "busy": lambda: beside_busy(overrides)}
