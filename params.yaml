@@ -188,6 +188,7 @@ studies:
         with whitened: {method: "F:S-BP", laplacian.control: whitened}
       shapley_episodes: 20
       comparisons:
+        "L:S-BP − random play": {of: "L:S-BP"}
         "L: ALLO − control": {of: "L:S-BP", minus: "L:S-BP (whitened)"}
         "L: Rayleigh − control": {of: "L:S-BP (Rayleigh)", minus: "L:S-BP (whitened)"}
         "L:S-BP − PQN:S": {of: "L:S-BP", minus: "PQN:S"}

@@ -37,6 +37,14 @@ def test_sides_are_averaged_and_paired_and_games_count_equally():
     assert table.loc["a", "high"] == pytest.approx(0.375 + 12.706205 * 0.125)
 
 
+def test_with_nothing_to_subtract_a_method_is_compared_with_random_play():
+    pqn = {"envs": "pong", "seeds": 0, "comparisons": {"learns": {"of": "PQN:S"}}}
+    scores = pd.DataFrame({"method": "PQN:S", "game": "a", "seed": [0, 1], "score": [0.5, 1.5]})
+    table = differences(scores, Study.parse({"pqn": pqn}).pqn.compared()).set_index("quantity")
+    assert table["value"].to_dict() == {MEAN: 1, GAP: -0.75, "a": 1}
+    assert table.loc[MEAN, "high"] == pytest.approx(1 + 12.706205 * 0.5)
+
+
 def test_labels_are_respelt_and_checked_before_any_work():
     def study(label):
         pqn = {"envs": "pong", "seeds": 0, "methods": "PQN:S", "variants": {"Slow": {"lr": 1e-5}}}

@@ -93,7 +93,8 @@ class Comparison(Section):
     """The mean of some of the study's methods and variants, by label, minus that of others."""
 
     of: Annotated[Names, Field(min_length=1)]
-    minus: Annotated[Names, Field(min_length=1)]
+    minus: Names = Field(default_factory=list)
+    """With none, random play."""
 
 
 class PQNStudy(Swept):

@@ -7,6 +7,8 @@ import pandas as pd
 from laprl.report.intervals import stratified_t_interval, t_interval
 
 MEAN, GAP = "Mean", "Optimality gap"
+RANDOM = ""
+"""Stands for random play, since no method has this name."""
 
 
 def differences(
@@ -14,15 +16,17 @@ def differences(
 ) -> pd.DataFrame:
     """`comparison,quantity,pairs,value,low,high` of normalised scores: aggregates, then games.
 
-    A pair is a game and seed that every method on both sides has.
+    A pair is a game and seed that every method on both sides has. An empty `minus` is random play.
     """
     rows, wide = [], scores.pivot_table("score", ["game", "seed"], "method")
+    wide[RANDOM] = 0.0
     for name, sides in comparisons.items():
-        runs = wide.reindex(columns=list({*sides["of"], *sides["minus"]})).dropna()
+        of, minus = sides["of"], sides["minus"] or [RANDOM]
+        runs = wide.reindex(columns=list({*of, *minus})).dropna()
         if runs.empty:
             continue
         gain, gap = (
-            values[sides["of"]].mean(axis=1) - values[sides["minus"]].mean(axis=1)
+            values[of].mean(axis=1) - values[minus].mean(axis=1)
             for values in (runs, (1 - runs).clip(lower=0))
         )
         for quantity, paired in {MEAN: gain, GAP: gap}.items():
