@@ -95,6 +95,7 @@ def test_what_is_left_out_is_said(study):
     assert "| breakout | 1.00†‡ | missing |" in table1
     for words in ("8,192 steps", "2 to 3 seeds", "Too short.", "Own-v0, breakout", "Incomplete"):
         assert words in aggregates
+    assert "training and Shapley runs missing: 1 " in aggregates
 
 
 def test_raw_and_shapley_tables_and_every_figure(study):
@@ -127,6 +128,14 @@ def test_an_empty_study_draws_the_published_results_with_the_same_bytes(tmp_path
     assert names == {"published_table1", "published_aggregates"}
     for path in figures.iterdir():
         assert path.read_bytes() == (study / "figures/atari" / path.name).read_bytes()
+
+
+def test_a_comparison_without_an_interval_keeps_its_point(tmp_path):
+    about = {"comparisons": {"gain": {"of": ["F:S-BP"], "minus": ["PQN:S"]}}}
+    scores = [("F:S-BP", "pong", 0, 14.6), ("PQN:S", "pong", 0, 0.0)]
+    report(study=make_study(tmp_path, about, scores=scores), out=tmp_path)
+    pixels = np.array(Image.open(tmp_path / "figures/atari/comparisons.png"))[..., :3]
+    assert (pixels == np.round(255 * np.array(to_rgb("tab:blue")))).all(2).sum() > 20
 
 
 def test_a_lone_file_with_one_seed(tmp_path):

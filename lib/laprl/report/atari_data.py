@@ -97,7 +97,8 @@ class Results:
         if len(old) and (count := len(old[list(runs)].drop_duplicates().merge(runs))):
             parts.append(stale_caption(count, len(runs), self.stale.merge(runs)))
         if self.missing:
-            parts.append(f"Incomplete study; runs missing: {len(self.missing)} (see notes.md).")
+            absent = f"training and Shapley runs missing: {len(self.missing)}"
+            parts.append(f"Incomplete study; {absent} (see notes.md).")
         return " ".join([*parts, self.note]).strip()
 
     def aggregate_caption(self) -> str:
