@@ -71,7 +71,8 @@ stages:
   # no outputs, which would clash with those above when `study` names one of them.
   redraw:
     foreach: [breakout, pong, cartpole, fast, generated, reduced, encoder, bridge, laptop, pixels,
-              pixels-tuning, pixels-larger, recipe, minatar-tuning, minatar]
+              pixels-tuning, pixels-larger, recipe, minatar-tuning, minatar,
+              minatar-features]
     do:
       cmd: laprl report --study ${item}
       deps:
