@@ -96,7 +96,7 @@ def test_rows_without_their_runs_match_by_label(elsewhere):
     shutil.copytree(OLD, "results/old", ignore=shutil.ignore_patterns("runs"))
     shutil.copy(RELEASED / "project" / "params.yaml", ".")
     output = laprl("study", "old", "--keep-stale", "--only", "seed 0")
-    assert "lacks 3 runs; 3 runs are marked stale" in output
+    assert "lacks 3 runs, counting 1 for Shapley values; 3 runs are marked stale" in output
     for path in OLD.glob("*.csv"):
         before, now = (pd.read_csv(file, dtype=str) for file in (path, f"results/old/{path.name}"))
         pd.testing.assert_frame_equal(now[list(before)], before)

@@ -60,7 +60,8 @@ def clone(whole, elsewhere):
 
 def test_three_partial_launches_give_the_tables_of_one(whole):
     write_params()
-    launches = {"--only=e:*seed 1": "lacks 3", "--only=f:s-bp": "lacks 1", "--missing": "complete"}
+    launches = {"--only=e:*seed 1": "lacks 3 runs, counting 1 for Shapley values; see"}
+    launches |= {"--only=f:s-bp": "lacks 1 run; see", "--missing": "complete"}
     for (flag, outcome), trained in zip(launches.items(), (1, 2, 1), strict=True):
         assert outcome in laprl("study", "s", flag)
         assert len(list(RESULTS.rglob("summary.json"))) == trained

@@ -97,8 +97,11 @@ def _announce_stale(todo: list[Job], tables: Tables) -> None:
 
 
 def _outcome(name: str, tables: Tables, whole: bool) -> str:
-    lacking, old, extra = len(tables.missing()), len(tables.stale()), len(tables.unplanned)
-    parts = [f"study {name} " + (f"lacks {lacking:,} runs" if lacking else "is complete")]
+    lacking, old, extra = tables.missing(), len(tables.stale()), len(tables.unplanned)
+    lacks = f"lacks {len(lacking):,} run{'s' * (len(lacking) != 1)}"
+    parts = [f"study {name} {lacks if lacking else 'is complete'}"]
+    if shapley := sum(job.kind == "shapley" for job in lacking):
+        parts[0] += f", counting {shapley:,} for Shapley values"
     parts += [f"{_runs(old)} marked stale"] if old else []
     fate = "moved to runs/dropped" if whole else "marked stale"
     parts += [f"{_runs(extra)} no longer in it, and {fate}"] if extra else []
