@@ -141,6 +141,7 @@ studies:
 
   # Does the Laplacian recipe of the preset `paper` learn in its 12,207 updates? Play is random.
   recipe:
+    note: "Each branch is first trained or whitened on random play, for 50M steps with ALLO."
     reports: [pixels]
     pqn:
       envs: ["minatar:asterix"]

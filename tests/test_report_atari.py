@@ -22,7 +22,8 @@ SWEEPS = [
 ]
 HEADERS = {
     "scores": "method,game,seed,score",
-    "runs": "method,game,seed,steps,score,episodes,capped",
+    "runs": "method,game,seed,steps,score,episodes,capped,"
+    "untrained_rank,fresh_rank,untrained_roughness,fresh_roughness",
     "curves": "method,game,seed,step,game_score,td_loss,effective_rank,cosine,subspace",
     "shapley": "method,game,seed,branch,mean,mean_abs,std,episodes,steps",
 }
@@ -58,7 +59,11 @@ def study(tmp_path_factory):
         {"note": "Too short.", "missing": ["odd breakout 0"], "sweeps": SWEEPS}
         | {"comparisons": {ODD: {"of": [ODD], "minus": ["PQN:S"]}}},
         scores=scores,
-        runs=[(*row[:3], 8192, row[3], 4, int(row[1] == "breakout")) for row in scores],
+        runs=[
+            (*row[:3], 8192, row[3], 4, int(row[1] == "breakout"))
+            + ((5, 10 + row[2], 0.9, 0.25) if row[0] == ODD else (None,) * 4)
+            for row in scores
+        ],
         curves=[
             (*row[:3], step, score, 0.1, None, *[0.5 if row[0] == ODD else None] * 2)
             for row in scores
@@ -117,6 +122,13 @@ def test_raw_and_shapley_tables_and_every_figure(study):
     assert compared["value"].tolist() == pytest.approx([0.5, -0.5, 0.5])
     swept = pd.read_csv(study / "tables/atari/sweeps.csv").query("game == 'pong'")
     assert swept[["at", "value"]].to_numpy().ravel() == pytest.approx([0.1, -3.05, 10, 79.1 / 3])
+
+
+def test_features_are_tabled_for_the_methods_that_have_them(study):
+    (row,) = pd.read_csv(study / "tables/atari/features.csv").itertuples()
+    assert row.fresh_rank_high == pytest.approx(11 + 4.302653 / 3**0.5)
+    shown = (study / "tables/atari/features.md").read_text(encoding="utf-8")
+    assert "| 3 | 5.0 ± 0.0 | 11.0 ± 2.5 | 0.900 ± 0.000 | 0.250 ± 0.000 |" in shown
 
 
 def test_an_empty_study_draws_the_published_results_with_the_same_bytes(tmp_path, study):

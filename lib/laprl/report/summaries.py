@@ -13,6 +13,7 @@ from laprl.report.intervals import t_interval
 CONFIGURATION = ["experiment", "map", "variant"]
 SUMMARISED = ["cosine", "raw_cosine", "buffer_cosine", "subspace", "eigenvalue_error", "reward"]
 COMPARED = ["cosine", "cosine_over_training", "reward"]
+FEATURES = ["untrained_rank", "fresh_rank", "untrained_roughness", "fresh_roughness"]
 METRIC_TITLES = {
     "median": "Median",
     "iqm": "IQM",
@@ -102,6 +103,19 @@ def bridge_table(curves: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     ]
 
 
+def measured_features(runs: pd.DataFrame) -> pd.DataFrame:
+    """The runs whose Laplacian branch was measured on fresh rollouts."""
+    return runs.reindex(columns=["method", "game", "seed", *FEATURES]).dropna()
+
+
+def feature_table(measured: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each branch's rank and roughness, beside those of its initial weights."""
+    groups = measured.sort_values("game", kind="stable").groupby(["game", "method"], sort=False)
+    return interval_table(
+        ({"game": game, "method": name}, runs[FEATURES]) for (game, name), runs in groups
+    )
+
+
 def sweep_table(
     runs: pd.DataFrame, sweeps: list[dict[str, Any]], place: str, column: str
 ) -> pd.DataFrame:
@@ -173,7 +187,7 @@ def interval_table(
         for name in seeds.columns:
             mean, low, high = t_interval(seeds[name])
             numbers[-1] |= {name: mean, f"{name}_low": low, f"{name}_high": high}
-            digits = 1 if name == "reward" else 3
+            digits = 1 if name.endswith(("reward", "_rank")) else 3
             spread = f" ± {high - mean:.{digits}f}" if np.isfinite(high) else ""
             shown[-1][name.replace("_", " ")] = f"{mean:z.{digits}f}{spread}"
     return pd.DataFrame(numbers), pd.DataFrame(shown)
