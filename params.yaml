@@ -137,6 +137,7 @@ studies:
         rollout_steps: 32
         epsilon_final: 0.01
         precision: bfloat16
+        laplacian: {dim: 512, minibatches: 1} # as wide as the TD branch, with one update a rollout
       shapley_episodes: 5
 
   # Does the Laplacian recipe of the preset `paper` learn in its 12,207 updates? Play is random.
