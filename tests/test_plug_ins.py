@@ -128,7 +128,7 @@ def test_a_loaded_grid_run_has_its_agents_policy_and_tensorboard_has_its_metrics
 
 
 def test_a_released_runs_read_out_is_rebuilt_from_fresh_play():
-    runs = TESTS / "released/project/results/old/runs"
+    runs = TESTS / "released/d202048/project/results/old/runs"
     grid = load_run(next(runs.glob("grid/*/*/seed0-*")))
     world, policy = make_world(grid.settings, 0), pd.read_csv(grid.folder / "policy.csv")
     truth = true_spectrum(world, policy.to_numpy()[:, 2:], 4)
@@ -167,7 +167,7 @@ def test_a_whole_agent_starts_as_it_ended_and_is_known_by_its_weights(breakout):
     assert ids[0] == ids[1] != resolve_pqn(TINY_ATARI).identity()
     with pytest.raises(ValueError, match=r"the networks differ: head.0.0.weight is \(32, 40\)"):
         resolve_pqn(TINY_ATARI, {"init.run": source, "laplacian.dim": 4})
-    released = TESTS / "released/project/notebooks/train_pqn.ipynb"
+    released = TESTS / "released/d202048/project/notebooks/train_pqn.ipynb"
     with pytest.raises(ValueError, match=r"would ignore init\.run"):
         run_cells(released, {"settings": TINY_ATARI | {"init.run": source}})
     with pytest.raises(ValueError, match="another kind of run"):

@@ -24,7 +24,7 @@ from laprl.study.inspection import load_run
 from laprl.study.resolve import resolve_pqn
 from laprl.study.stored import as_run, same_settings
 
-RELEASED = Path(__file__).parent / "released"
+RELEASED = Path(__file__).parent / "released" / "d202048"
 OLD = RELEASED / "project" / "results" / "old"
 (FINISHED,) = OLD.glob("runs/pqn/*/*/seed0-*")
 
@@ -115,7 +115,7 @@ def test_the_other_notebooks_run_unchanged(name, monkeypatch):
 
 
 def test_every_released_name_takes_its_released_arguments():
-    for line in (RELEASED / "names.txt").read_text().splitlines():
+    for line in (RELEASED.parent / "names.txt").read_text().splitlines():
         name, *parameters = line.split()
         found = pkgutil.resolve_name(name)
         if not parameters:

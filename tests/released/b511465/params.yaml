@@ -1,0 +1,409 @@
+# The study that `dvc repro` trains and reports. docs/settings.md lists every setting.
+study: quick
+
+# Where runs go. docs/scale.md describes Slurm.
+executor:
+  kind: local # or slurm
+  workers: null # null: one a core, or runs_per_gpu on each GPU
+  runs_per_gpu: 1
+  slurm:
+    partition: null
+    account: null
+    gpus: 1
+    cpus: 8
+    minutes: 720
+    setup: [] # shell lines, such as "module load cuda"
+
+studies:
+  # Both papers' whole experiments, far too short to learn from.
+  quick:
+    note: "Quick study: a check of the pipeline, too short to rank methods."
+    pqn:
+      envs: [breakout, pong]
+      seeds: [0, 1]
+      settings:
+        preset: small
+        steps: 1024
+        num_envs: 4
+        rollout_steps: 32
+        minibatches: 2
+        laplacian: {minibatches: 1}
+        evaluation: {episodes: 1, epsilon: 0.05, max_steps: 1000, fresh_rollouts: 1}
+      shapley_episodes: 1
+    grid:
+      seeds: [0, 1]
+      settings: {preset: paper, steps: 3000, learning_starts: 1000, updates_per_step: 0.05}
+      experiments:
+        fixed:
+          maps: [GridMaze-11]
+          settings: {agent: uniform}
+          variants: &objectives
+            AGDO: {objective: agdo}
+            ALLO: {objective: allo}
+        online:
+          maps: [GridRoom-4]
+          variants: *objectives
+        drift:
+          maps: [GridRoom-4]
+          variants:
+            PPO 0.2 to 0.01: {agent: ppo}
+            DQN: {agent: dqn}
+        updates:
+          maps: [GridRoom-4]
+          variants:
+            0.01 a step: {updates_per_step: 0.01}
+            0.05 a step: {updates_per_step: 0.05}
+        buffer:
+          maps: [GridRoom-4]
+          variants:
+            1 episode: {buffer_episodes: 1}
+            20 episodes: {buffer_episodes: 20}
+
+  # Both papers at full size. See `laprl study paper --dry-run` before you start it.
+  paper:
+    pqn:
+      envs: [amidar, asterix, battle_zone, bowling, breakout, double_dunk, enduro, frostbite,
+             jamesbond, kangaroo, kung_fu_master, name_this_game, phoenix, pong, qbert, riverraid,
+             seaquest, skiing, space_invaders, tennis, time_pilot, tutankham, video_pinball]
+      seeds: [0, 1, 2, 3, 4]
+      settings: {preset: paper, steps: 50_000_000, evaluation: {episodes: 100}}
+      shapley_episodes: 100
+    grid:
+      seeds: [0, 1, 2, 3, 4]
+      settings: {preset: paper}
+      experiments:
+        fixed: &fixed
+          maps: [GridRoom-1, GridMaze-11]
+          settings: {agent: uniform}
+          variants: *objectives
+        online: &online
+          maps: &maps [GridRoom-1, GridRoom-4, GridMaze-9, GridMaze-11]
+          variants: *objectives
+        drift: &drift
+          maps: [GridRoom-1]
+          variants:
+            PPO 0.01: {ppo: {clip: [0.01, 0.01]}}
+            PPO 0.2 to 0.01: {agent: ppo}
+            VPG: {agent: vpg}
+            DQN: {agent: dqn}
+        updates:
+          maps: [GridRoom-1]
+          variants:
+            1 a step: {updates_per_step: 1}
+            5 a step: {updates_per_step: 5}
+            10 a step: {updates_per_step: 10}
+            20 a step: {updates_per_step: 20}
+        buffer: &buffer
+          maps: [GridRoom-1]
+          variants:
+            1 episode: {buffer_episodes: 1}
+            20 episodes: {buffer_episodes: 20}
+            50 episodes: {buffer_episodes: 50}
+            400 episodes: {buffer_episodes: 400}
+    report: {resamples: 50_000, improvement_resamples: 1000}
+
+  # The ten methods at the smallest size at which they learn. As in `pong`, use precision float32
+  # on a CPU without bfloat16 instructions.
+  laptop:
+    note: "100k steps is 0.2% of PQN's published budget."
+    pqn:
+      envs: [breakout, kung_fu_master]
+      seeds: [0, 1, 2]
+      settings: {preset: small, steps: 100_352, precision: bfloat16, evaluation: {max_steps: 5000}}
+      variants:
+        untrained: {method: "L:S-BP", laplacian: {control: untrained}}
+      shapley_episodes: 5
+
+  # Do a TD agent and a Fusion agent learn at all?
+  breakout:
+    note: "One seed: this shows that both agents learn, and cannot rank them."
+    pqn:
+      envs: [breakout]
+      methods: ["PQN:S", "F:SA-UNI"]
+      seeds: [1]
+      settings: {preset: small, steps: 200_000, evaluation: {max_steps: 2000}}
+      shapley_episodes: 5
+
+  # Do they master a game? Use precision float32 on a CPU without bfloat16 instructions.
+  pong:
+    note: "One seed: this shows that both agents learn, and cannot rank them."
+    pqn:
+      envs: [pong]
+      methods: ["PQN:S", "F:SA-UNI"]
+      seeds: [0]
+      settings:
+        preset: small
+        steps: 2_000_000
+        rollout_steps: 32
+        epsilon_final: 0.01
+        precision: bfloat16
+        laplacian: {dim: 512, minibatches: 1} # as wide as the TD branch, with one update a rollout
+      shapley_episodes: 5
+
+  # Does the Laplacian recipe of the preset `paper` learn in its 12,207 updates? Play is random.
+  recipe:
+    note: "Each branch is first trained or whitened on random play, for 50M steps with ALLO."
+    reports: [pixels]
+    pqn:
+      envs: ["minatar:asterix"]
+      methods: []
+      seeds: [0]
+      settings:
+        preset: paper
+        steps: 4096 # One rollout, the least that a run takes. Its score means nothing.
+        epsilon_final: 1
+        network.padded: false
+        laplacian: {pretrain_steps: 50_000_000, freeze: true}
+        evaluation: {episodes: 1, max_steps: 25, fresh_rollouts: 16}
+      variants:
+        ALLO: {method: "L:S-BP"}
+        whitened: {method: "L:S-BP", laplacian: {control: whitened, pretrain_steps: 81_920}}
+        Rayleigh, 122 updates:
+          method: "L:S-BP"
+          laplacian: {objective: rayleigh, hops: 3, sources: all, pretrain_steps: 500_000}
+
+  # Each family's step size for `minatar`, on two games and a seed that it does not report.
+  minatar-tuning:
+    pqn:
+      envs: ["minatar:breakout", "minatar:space_invaders"]
+      methods: ["PQN:S", "L:S-BP", "F:S-BP"]
+      seeds: [100]
+      settings: &million
+        steps: 1_024_000
+        log_points: 10
+        evaluation: {max_steps: 2600} # Freeway lasts 2,500 steps.
+      sweep: {lr: [1.0e-3, 3.0e-3, 1.0e-2]}
+      shapley_episodes: 0
+
+  # The ten methods like for like, beside the whitened objective and the untrained control.
+  # docs/minatar.md says which comparison decides each claim.
+  minatar:
+    pqn:
+      envs: ["minatar:asterix", "minatar:breakout", "minatar:freeway", "minatar:seaquest",
+             "minatar:space_invaders"]
+      seeds: [0, 1, 2, 3, 4]
+      settings: &tuned {<<: *million, lr: 3.0e-3, evaluation: {max_steps: 5000}}
+      variants:
+        Rayleigh: {method: "L:S-BP", laplacian.objective: rayleigh}
+        whitened: {method: "L:S-BP", laplacian.control: whitened}
+        with Rayleigh: {method: "F:S-BP", laplacian.objective: rayleigh}
+        with whitened: {method: "F:S-BP", laplacian.control: whitened}
+      shapley_episodes: 20
+      comparisons:
+        "L:S-BP − random play": {of: "L:S-BP"}
+        "L: ALLO − control": {of: "L:S-BP", minus: "L:S-BP (whitened)"}
+        "L: Rayleigh − control": {of: "L:S-BP (Rayleigh)", minus: "L:S-BP (whitened)"}
+        "L:S-BP − PQN:S": {of: "L:S-BP", minus: "PQN:S"}
+        Laplacian-only − the rest:
+          of: ["L:S-BP", "L:SA-BP", "L:SA-UNI"]
+          minus: ["PQN:S", "PQN:S-2x", "PQN:SA", "PQN:SA-2x", "F:S-BP", "F:SA-BP", "F:SA-UNI"]
+        "F:S-BP − PQN:S": {of: "F:S-BP", minus: "PQN:S"}
+        "F:S-BP − PQN:S-2x": {of: "F:S-BP", minus: "PQN:S-2x"}
+        "F: ALLO − control": {of: "F:S-BP", minus: "F:S-BP (with whitened)"}
+        "F: Rayleigh − control": {of: "F:S-BP (with Rayleigh)", minus: "F:S-BP (with whitened)"}
+        State-actions − states:
+          of: ["L:SA-BP", "PQN:SA", "PQN:SA-2x", "F:SA-BP"]
+          minus: ["L:S-BP", "PQN:S", "PQN:S-2x", "F:S-BP"]
+        "F:SA-UNI − PQN:SA": {of: "F:SA-UNI", minus: "PQN:SA"}
+        "F:SA-UNI − PQN:SA-2x": {of: "F:SA-UNI", minus: "PQN:SA-2x"}
+
+  # Laplacian-only agents with fewer and more features, and on features that were learned from
+  # random play and then frozen.
+  minatar-features:
+    pqn:
+      envs: ["minatar:breakout", "minatar:space_invaders"]
+      methods: ["PQN:S", "L:S-BP"]
+      seeds: [0, 1, 2, 3, 4]
+      settings: *tuned
+      variants:
+        d = 8: {method: "L:S-BP", laplacian.dim: 8}
+        d = 32: {method: "L:S-BP", laplacian.dim: 32}
+        whitened, d = 8: {method: "L:S-BP", laplacian: {control: whitened, dim: 8}}
+        whitened, d = 32: {method: "L:S-BP", laplacian: {control: whitened, dim: 32}}
+        whitened: {method: "L:S-BP", laplacian: {control: whitened}}
+        Rayleigh, d = 512: # the best pilot
+          <<: &wider {method: "L:S-BP", network.width: 512, laplacian.dim: 512}
+          laplacian: {objective: rayleigh, hops: 1, minibatches: 2, lr: 5.0e-5}
+        whitened, d = 512: {<<: *wider, laplacian: {control: whitened}}
+        frozen: &frozen {method: "L:S-BP", laplacian: {pretrain_steps: 1_024_000, freeze: true}}
+        frozen Rayleigh: {<<: *frozen, laplacian.objective: rayleigh}
+        frozen whitened: {<<: *frozen, laplacian.control: whitened}
+      comparisons:
+        "d = 128 − d = 8": {of: "L:S-BP", minus: "L:S-BP (d = 8)"}
+        "d = 128 − d = 32": {of: "L:S-BP", minus: "L:S-BP (d = 32)"}
+        "Control: d = 128 − d = 8": {of: "L:S-BP (whitened)", minus: "L:S-BP (whitened, d = 8)"}
+        "d = 512: Rayleigh − control":
+          {of: "L:S-BP (Rayleigh, d = 512)", minus: "L:S-BP (whitened, d = 512)"}
+        "Frozen: ALLO − control": {of: "L:S-BP (frozen)", minus: "L:S-BP (frozen whitened)"}
+        "Frozen: Rayleigh − control":
+          {of: "L:S-BP (frozen Rayleigh)", minus: "L:S-BP (frozen whitened)"}
+
+  # The defaults for classic control.
+  cartpole:
+    pqn:
+      envs: [CartPole-v1, FrozenLake-v1]
+      methods: ["PQN:S", "F:SA-UNI"]
+      seeds: [0, 1, 2]
+      settings: {evaluation: {episodes: 500, envs: 100}}
+      shapley_episodes: 0
+
+  # Ahmed et al. by their protocol, with a hundredth of their updates: Figures 1 to 5a.
+  reduced:
+    note: &hundredth "The authors' protocol with a hundredth of their updates."
+    grid:
+      seeds: [0, 1, 2, 3, 4]
+      settings: &reduced {preset: paper, updates_per_step: 0.05}
+      experiments:
+        fixed: *fixed
+        online: *online
+        drift: *drift
+
+  # The same for Figures 5b and 5c: the encoder's updates and its buffer.
+  encoder:
+    note: *hundredth
+    grid:
+      seeds: [0, 1, 2, 3, 4]
+      settings: *reduced
+      experiments:
+        updates:
+          maps: [GridRoom-1]
+          variants:
+            0.01 a step: {updates_per_step: 0.01}
+            0.05 a step: {updates_per_step: 0.05}
+            0.1 a step: {updates_per_step: 0.1}
+            0.2 a step: {updates_per_step: 0.2}
+        buffer: *buffer
+
+  # The accuracy of the `fast` preset on the four maps.
+  fast:
+    grid:
+      seeds: [0, 1, 2, 3, 4]
+      settings: {preset: fast}
+      experiments:
+        fixed:
+          maps: *maps
+          variants: {AGDO: {agent: uniform}}
+        online:
+          maps: *maps
+          variants: {AGDO: {agent: ppo}}
+
+  # The same on maps that `fast` was not tuned on.
+  generated:
+    grid:
+      seeds: [0]
+      settings: {preset: fast}
+      experiments:
+        online:
+          maps: [room-11x15-0, room-11x15-1, room-11x15-2, room-11x15-3, room-11x15-4,
+                 room-11x15-5, room-11x15-6, room-11x15-7, room-11x15-8, room-11x15-9]
+          variants: {AGDO: {agent: ppo}}
+
+  # Each objective's step size for `pixels`, on a game, maps and a seed that it does not report.
+  pixels-tuning:
+    reports: [pixels]
+    pqn:
+      envs: [boxing]
+      methods: []
+      seeds: [100]
+      settings: &random_play
+        steps: 512 # One rollout, the least that a run takes. Its score means nothing.
+        epochs: 1
+        minibatches: 1
+        laplacian: {dim: 32, minibatches: 2, pretrain_steps: 76_800, pretrain_decay: true}
+        laplacian.freeze: true
+        evaluation: {episodes: 1, max_steps: 25, fresh_rollouts: 0, held_out_steps: 10_000}
+      variants:
+        ALLO: {method: "L:S-BP", laplacian: {objective: allo}}
+        AGDO: {method: "L:S-BP", laplacian: {objective: agdo}}
+        Rayleigh: {method: "L:S-BP", laplacian: {objective: rayleigh}}
+      sweep: {laplacian.lr: [1.5e-4, 5.0e-4, 1.5e-3, 5.0e-3]}
+    grid:
+      seeds: [100]
+      settings: {preset: pixels, dim: 8, log_points: 1}
+      experiments:
+        tuning:
+          maps: [maze-11x13-100]
+          variants:
+            ALLO: {objective: allo}
+            AGDO: {objective: agdo}
+            Rayleigh: {objective: rayleigh}
+          sweep: {encoder.lr: [3.0e-4, 1.0e-3, 3.0e-3, 1.0e-2, 3.0e-2]}
+
+  # Are features learned from pictures better than untrained ones? Each objective has its best
+  # step size from `pixels-tuning`.
+  pixels:
+    reports: [pixels]
+    pqn:
+      envs: [breakout, pong]
+      methods: []
+      seeds: [0, 1, 2]
+      settings: *random_play
+      variants:
+        Rayleigh: {method: "L:S-BP", laplacian: &rayleigh {objective: rayleigh, lr: 1.5e-3}}
+        ALLO: {method: "L:S-BP", laplacian: &allo {objective: allo, lr: 5.0e-4}}
+        AGDO: {method: "L:S-BP", laplacian: {objective: agdo, lr: 1.5e-3}}
+        wide: {method: "L:S-BP", laplacian: &wide {control: wide, wide_steps: 76_800, pretrain_steps: 0}}
+        # These two need only enough frames for the encoder's centre and the whitening to settle.
+        whitened: {method: "L:S-BP", laplacian: &whitened {control: whitened, pretrain_steps: 7680}}
+        untrained: {method: "L:S-BP", laplacian: {control: untrained, pretrain_steps: 7680}}
+    grid:
+      seeds: [0, 1, 2, 3, 4]
+      settings: {preset: pixels}
+      experiments:
+        named:
+          maps: *maps
+          variants: &from_pictures
+            Rayleigh: {objective: rayleigh, encoder.lr: 1.0e-2}
+            ALLO: {objective: allo, encoder.lr: 1.0e-3}
+            AGDO: {objective: agdo, encoder.lr: 1.0e-3}
+            wide: {control: wide, log_points: 1}
+            whitened: {control: whitened, log_points: 1}
+            untrained: {control: untrained, log_points: 1}
+        generated:
+          maps: [maze-11x13-0, maze-11x13-1, maze-11x13-2, maze-11x13-3, maze-11x13-4,
+                 maze-11x13-5, maze-11x13-6, maze-11x13-7, maze-11x13-8, maze-11x13-9]
+          seeds: [0]
+          settings: {dim: 8}
+          variants: *from_pictures
+
+  # The Atari half of `pixels` with eight times the features, and with ten times the frames. A
+  # third of each step size shows how far the ones tuned on Boxing suit these games.
+  pixels-larger:
+    reports: [pixels]
+    pqn:
+      envs: [breakout, pong]
+      methods: []
+      seeds: [0]
+      settings: *random_play
+      variants:
+        Rayleigh, d = 256: {<<: &many {method: "L:S-BP", laplacian.dim: 256, laplacian.minibatches: 1}, laplacian: *rayleigh}
+        ALLO, d = 256: {<<: *many, laplacian: *allo}
+        wide, d = 256: {<<: *many, laplacian: *wide}
+        whitened, d = 256: {<<: *many, laplacian: *whitened}
+        Rayleigh, 768k frames: {<<: &long {method: "L:S-BP", laplacian.pretrain_steps: 768_000}, laplacian: *rayleigh}
+        ALLO, 768k frames: {<<: *long, laplacian: *allo}
+        Rayleigh, smaller step: {method: "L:S-BP", laplacian: &slow_rayleigh {objective: rayleigh, lr: 5.0e-4}}
+        ALLO, smaller step: {method: "L:S-BP", laplacian: &slow_allo {objective: allo, lr: 1.5e-4}}
+        AGDO, smaller step: {method: "L:S-BP", laplacian: {objective: agdo, lr: 5.0e-4}}
+        Rayleigh, d = 256, smaller step: {<<: *many, laplacian: *slow_rayleigh}
+        ALLO, d = 256, smaller step: {<<: *many, laplacian: *slow_allo}
+
+  # Do the Laplacian branches of PQN approach the eigenvectors that they aim for?
+  # Each variant changes one thing, in F:SA-UNI unless it names a method.
+  bridge:
+    pqn:
+      envs: ["grid:GridRoom-4"]
+      seeds: [0, 1, 2, 3, 4]
+      settings: {world: {episode_steps: 250}}
+      variants:
+        AGDO: {laplacian: {objective: agdo}}
+        Appendix D.2: {laplacian: {form: mean_distance}}
+        stabilised weights: {laplacian: {clip: 4, self_normalise: true}}
+        frozen random: {laplacian: {freeze: true}}
+        always random: {epsilon_final: 1} # no drift: what this budget allows
+        always random S: {method: "F:S-BP", epsilon_final: 1}
+        frozen random L: {method: "L:SA-UNI", laplacian: {freeze: true}}
+        pretrained L: {method: "L:SA-UNI", laplacian: {pretrain_steps: 256_000, freeze: true}}
+        d = 4: {method: "L:SA-UNI", laplacian: {dim: 4}}
+        d = 32: {method: "L:SA-UNI", laplacian: {dim: 32}}
+      shapley_episodes: 0
