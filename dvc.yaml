@@ -12,7 +12,7 @@ stages:
     cmd: laprl study ${study}
     deps:
       - results/${study}/plan.json
-      - lib/laprl/pipeline/rows.py
+      - lib/laprl/studies/rows.py
     outs:
       - results/${study}/study.json: {cache: false, persist: true}
       - results/${study}/scores.csv: {cache: false, persist: true}

@@ -21,16 +21,16 @@ import torch
 
 from laprl.agents.methods import METHODS
 from laprl.agents.replay import EpisodeBuffer, Steps
+from laprl.build.devices import cores
+from laprl.build.grid import make_learner
+from laprl.build.parts import make_world
 from laprl.envs.atari import Atari
 from laprl.laplacian.graph import Pairs
 from laprl.launch.execute import execute
-from laprl.pipeline.single import single
-from laprl.study import provenance, store
-from laprl.study.build_grid import make_learner
-from laprl.study.build_shared import make_world
-from laprl.study.devices import cores
-from laprl.study.resolve import resolve_grid, resolve_pqn
-from laprl.study.schema import parse_overrides
+from laprl.runs import provenance, store
+from laprl.settings.resolve import resolve_grid, resolve_pqn
+from laprl.settings.schema import parse_overrides
+from laprl.studies.single import single
 
 PQN_FLOP_A_STEP = 118e6
 """One forward pass to act, and two epochs forward and backward, of the Atari encoder."""

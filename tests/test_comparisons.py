@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 from scipy.stats import ttest_ind
 
-from laprl.pipeline.params import Study
-from laprl.pipeline.plan import plan
 from laprl.report.comparisons import GAP, MEAN, differences
 from laprl.report.intervals import stratified_t_interval, t_interval
-from laprl.study.errors import UserError
+from laprl.settings.errors import UserError
+from laprl.studies.params import Study
+from laprl.studies.plan import plan
 
 
 def test_two_strata_give_half_of_welchs_interval_and_one_gives_students():

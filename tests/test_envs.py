@@ -8,12 +8,12 @@ from ale_py.vector_env import AtariVectorEnv
 from gymnasium import spaces
 
 from laprl.agents.evaluation import evaluate, play
+from laprl.build.pqn import make_envs
 from laprl.envs.atari import Atari, unwrap_rewards
 from laprl.envs.gym import Gym
 from laprl.envs.spaces import observation_reader
 from laprl.envs.vector import draw_seeds
-from laprl.study.build_pqn import make_envs
-from laprl.study.resolve import resolve_pqn
+from laprl.settings.resolve import resolve_pqn
 
 gym.register_envs(ale_py)
 

@@ -11,10 +11,10 @@ from laprl import temporal_pairs
 from laprl.agents.graphs import Replayed
 from laprl.agents.optimizer import FusedRAdam
 from laprl.agents.rollout import Rollout
-from laprl.study import store
-from laprl.study.build_pqn import make_device, make_envs, make_learner, make_network
-from laprl.study.clock import Phases
-from laprl.study.resolve import resolve_pqn
+from laprl.build.pqn import make_device, make_envs, make_learner, make_network
+from laprl.runs import store
+from laprl.runs.clock import Phases
+from laprl.settings.resolve import resolve_pqn
 
 
 def collected(device, **overrides):

@@ -9,12 +9,12 @@ import pytest
 from commands import TINY_GRID, edit_notebook, refusal, sets
 
 from laprl.launch import execute
-from laprl.pipeline import project
-from laprl.pipeline.identity import changed_files, code_of
-from laprl.pipeline.jobs import code_for
-from laprl.pipeline.single import single
-from laprl.study import store
-from laprl.study.resolve import resolve_grid, resolve_pqn
+from laprl.runs import store
+from laprl.settings.resolve import resolve_grid, resolve_pqn
+from laprl.studies import project
+from laprl.studies.identity import changed_files, code_of
+from laprl.studies.jobs import code_for
+from laprl.studies.single import single
 
 pytestmark = pytest.mark.usefixtures("elsewhere")
 RUNS = {

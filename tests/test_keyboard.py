@@ -13,8 +13,8 @@ from jupyter_client import KernelManager
 from safetensors.torch import load_file
 
 import laprl
-from laprl.pipeline import project
-from laprl.study import store
+from laprl.runs import store
+from laprl.studies import project
 
 TINY_PQN = {"env": "CartPole-v1", "method": "F:S-BP", "steps": 2048, "network.width": 16}
 TINY_PQN |= {"evaluation": {"episodes": 1, "fresh_rollouts": 1}, "device": "cpu"}

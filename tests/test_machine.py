@@ -13,10 +13,10 @@ from commands import TINY_GRID, refusal, run, sets, summary
 from laprl import __main__
 from laprl.launch.pool import fits, lanes, local_slots, slots
 from laprl.launch.slurm import requirements
-from laprl.pipeline.params import Executor, Slurm
-from laprl.pipeline.single import single
-from laprl.study.resolve import resolve_grid, resolve_pqn
-from laprl.study.run import Run
+from laprl.runs.run import Run
+from laprl.settings.resolve import resolve_grid, resolve_pqn
+from laprl.studies.params import Executor, Slurm
+from laprl.studies.single import single
 
 pytestmark = pytest.mark.usefixtures("elsewhere")
 

@@ -8,12 +8,12 @@ from minatar import Environment
 
 from laprl import load_run
 from laprl.agents.evaluation import evaluate, play
+from laprl.build.pqn import make_envs, make_network
 from laprl.envs.minatar import MinAtar
 from laprl.envs.names import MINATAR
 from laprl.report.atari_data import load_results
 from laprl.report.scores import DATA, game_id
-from laprl.study.build_pqn import make_envs, make_network
-from laprl.study.resolve import resolve_pqn
+from laprl.settings.resolve import resolve_pqn
 
 GAMES = [name.partition(":")[2] for name in MINATAR]
 

@@ -6,7 +6,7 @@ import pytest
 from commands import run_cells
 
 from laprl import LaplacianLearner
-from laprl.pipeline import project
+from laprl.studies import project
 
 RUN_ELSEWHERE = {"train_pqn", "train_grid", "shapley", "inspect_run", "theory"}
 RUN_ELSEWHERE |= {"report_atari", "report_grid", "report_pixels"}

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from laprl.envs.maps import parse_map
 from laprl.report.scores import read_scores
-from laprl.study.yaml import read_yaml
+from laprl.settings.yaml import read_yaml
 from laprl.text import from_spreadsheet, spreadsheet_text
 
 quick = settings(derandomize=True, database=None, max_examples=150, deadline=None)

@@ -12,13 +12,13 @@ from laprl import load_run
 from laprl.agents.grid_scores import RESOLVED, buffer_eigenvectors, expected_cosines
 from laprl.agents.probes import linear_probe, measure_games
 from laprl.agents.replay import EpisodeBuffer, PictureBuffer, Steps
+from laprl.build.pqn import make_envs, make_network
 from laprl.envs.atari import Atari
 from laprl.envs.generated import generate
 from laprl.envs.grid import GridWorld
 from laprl.envs.maps import parse_map, read_map
 from laprl.envs.pictures import photograph
 from laprl.envs.ram import ADDRESSES, Moment, random_play
-from laprl.study.build_pqn import make_envs, make_network
 
 PICTURED = {"map": "maze-5x7-0", "preset": "pixels", "dim": 4, "steps": 20_000, "block": 2000}
 PICTURED |= {"learning_starts": 2000, "min_updates": 150, "encoder.batch_size": 128}

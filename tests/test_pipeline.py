@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 from commands import edit_notebook, laprl, refusal, run
 
-from laprl.pipeline import project
-from laprl.study import provenance
+from laprl.runs import provenance
+from laprl.studies import project
 
 STUDY = """
 study: tiny

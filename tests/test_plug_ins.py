@@ -16,11 +16,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from laprl import cosine_score, load_run
 from laprl.agents.grid_scores import true_spectrum
-from laprl.pipeline import project
-from laprl.pipeline.params import read_params
-from laprl.pipeline.plan import plan
-from laprl.study.build_shared import make_world
-from laprl.study.resolve import resolve_grid, resolve_pqn
+from laprl.build.parts import make_world
+from laprl.settings.resolve import resolve_grid, resolve_pqn
+from laprl.studies import project
+from laprl.studies.params import read_params
+from laprl.studies.plan import plan
 
 pytestmark = pytest.mark.usefixtures("elsewhere")
 TESTS = Path(__file__).parent

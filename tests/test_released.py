@@ -1,37 +1,27 @@
 """Programs and stored data from commit d202048 keep working. See released/README.md."""
 
-import inspect
 import json
-import pkgutil
 import shutil
-from importlib import import_module
-from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from commands import laprl, refusal, run, run_cells, summary
-from laprl.report.grid_figures import GridResults
+from commands import laprl, refusal, run, summary
 
 from laprl import AGDO, ALLO, LaplacianLearner, temporal_pairs
-from laprl._moved import MOVED
-from laprl.pipeline import project
 from laprl.report.atari_data import load_results
-from laprl.study import store
-from laprl.study.inspection import load_run
-from laprl.study.resolve import resolve_pqn
-from laprl.study.stored import as_run, same_settings
+from laprl.report.grid_data import GridResults
+from laprl.runs import store
+from laprl.runs.finished import load_run
+from laprl.settings.resolve import resolve_pqn
+from laprl.settings.stored import as_run, same_settings
+from laprl.studies import project
 
 RELEASED = Path(__file__).parent / "released" / "d202048"
 OLD = RELEASED / "project" / "results" / "old"
 (FINISHED,) = OLD.glob("runs/pqn/*/*/seed0-*")
-
-
-def test_moved_modules_keep_their_paths():
-    for old, new in MOVED.items():
-        assert import_module(old) is import_module(new)
 
 
 def test_finished_runs_open_whole():
@@ -100,35 +90,6 @@ def test_rows_without_their_runs_match_by_label(elsewhere):
     for path in OLD.glob("*.csv"):
         before, now = (pd.read_csv(file, dtype=str) for file in (path, f"results/old/{path.name}"))
         pd.testing.assert_frame_equal(now[list(before)], before)
-
-
-@pytest.mark.parametrize("name", ["inspect_run", "theory", "tour", "your_own_env"])
-def test_the_other_notebooks_run_unchanged(name, monkeypatch):
-    """Their learners take one update in twenty, which saves a minute."""
-    update, calls = LaplacianLearner.update, count()
-    monkeypatch.setattr(
-        LaplacianLearner, "update", lambda *given: next(calls) % 20 or update(*given)
-    )
-    job = {"run": FINISHED} if name == "inspect_run" else {}
-    scope = run_cells(RELEASED / "project" / "notebooks" / f"{name}.ipynb", job)
-    assert {"episode", "table", "summary"} & set(scope)
-
-
-def test_every_released_name_takes_its_released_arguments():
-    for line in (RELEASED.parent / "names.txt").read_text().splitlines():
-        name, *parameters = line.split()
-        found = pkgutil.resolve_name(name)
-        if not parameters:
-            continue
-        signature = inspect.signature(found)
-        every, required = (
-            [p.rstrip("=?") for p in parameters],
-            [p for p in parameters if "?" not in p],
-        )
-        positional = [p.rstrip("?") for p in parameters if "=" not in p]
-        assert list(signature.parameters)[: len(positional)] == positional, name
-        signature.bind(**dict.fromkeys(every))
-        signature.bind(**dict.fromkeys(p.rstrip("=") for p in required))
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,12 @@ import pytest
 from commands import refusal
 
 from laprl.launch.runs import status
-from laprl.pipeline import project
-from laprl.pipeline.params import Executor, Study, read_params
-from laprl.pipeline.plan import chains, plan
-from laprl.study.errors import UserError
-from laprl.study.resolve import resolve_grid, resolve_pqn
-from laprl.study.schema import parse_overrides
+from laprl.settings.errors import UserError
+from laprl.settings.resolve import resolve_grid, resolve_pqn
+from laprl.settings.schema import parse_overrides
+from laprl.studies import project
+from laprl.studies.params import Executor, Study, read_params
+from laprl.studies.plan import chains, plan
 
 PARAMS = read_params(project.template() / "params.yaml")
 pytestmark = pytest.mark.usefixtures("elsewhere")

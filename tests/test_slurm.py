@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from commands import run, start, summary, wait_for
 
-from laprl.study import store
+from laprl.runs import store
 
 pytestmark = pytest.mark.slurm
 

@@ -5,10 +5,10 @@ import pytest
 from commands import run_cells
 from gymnasium import spaces
 
+from laprl.build.pqn import make_envs
 from laprl.envs.spaces import observation_reader
-from laprl.pipeline import project
-from laprl.study.build_pqn import make_envs
-from laprl.study.resolve import resolve_pqn
+from laprl.settings.resolve import resolve_pqn
+from laprl.studies import project
 
 
 def first_observation(name, **settings):

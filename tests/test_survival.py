@@ -15,8 +15,8 @@ from safetensors.torch import load_file
 
 from laprl.agents.encoders import ImageEncoder
 from laprl.agents.optimizer import FusedRAdam
-from laprl.study import store
-from laprl.study.checkpoint import load_state, save_state
+from laprl.runs import store
+from laprl.runs.checkpoint import load_state, save_state
 
 LONG_GRID = TINY_GRID | {"steps": 40_000, "log_points": 80, "objective": "allo", "dim": 4}
 OFTEN = {"checkpoint_seconds": 0}

@@ -12,10 +12,10 @@ import pandas as pd
 import pytest
 from commands import TINY_GRID, edit_notebook, laprl, refusal, start, wait_for
 
-from laprl.pipeline import project
-from laprl.pipeline.params import read_params
-from laprl.pipeline.plan import matching, plan
-from laprl.pipeline.tables import Tables
+from laprl.studies import project
+from laprl.studies.params import read_params
+from laprl.studies.plan import matching, plan
+from laprl.studies.tables import Tables
 
 pytestmark = pytest.mark.usefixtures("elsewhere")
 ROOT, RESULTS = Path(__file__).parents[1], Path("results/s")

@@ -12,11 +12,11 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from laprl import cosine_score, exact_spectrum
+from laprl.build.pqn import make_envs, make_network
 from laprl.envs.grid import GridWorld
 from laprl.envs.maps import read_map
-from laprl.pipeline import project
-from laprl.study.build_pqn import make_envs, make_network
-from laprl.study.inspection import load_run
+from laprl.runs.finished import load_run
+from laprl.studies import project
 
 TINY_ATARI = {
     "threads": 1,

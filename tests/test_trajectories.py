@@ -6,6 +6,7 @@ Renew an entry of trajectories.json only with a change that is meant to move it.
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from commands import laprl, sets, summary
 from safetensors.torch import load_file
@@ -20,7 +21,8 @@ def test_a_seeded_run_is_unchanged(name, tmp_path):
     laprl("train", pinned["kind"], "--out", tmp_path, *sets(pinned["settings"]))
     rows = [json.loads(line) for line in (tmp_path / "metrics.jsonl").read_text().splitlines()]
     for column, values in pinned["metrics"].items():
-        assert [row[column] for row in rows] == pytest.approx(values, **ROUND_OFF), column
+        logged, expected = np.array([[row[column] for row in rows], values], float)
+        assert logged == pytest.approx(expected, nan_ok=True, **ROUND_OFF), column
     weights = load_file(tmp_path / "weights.safetensors")
     sizes = {key: float(values.double().abs().sum()) for key, values in weights.items()}
     assert sizes == pytest.approx(pinned["weights"], **ROUND_OFF)

@@ -3,21 +3,19 @@
 The names listed here are the public library. The subpackages serve the notebooks.
 """
 
-import sys
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from laprl._moved import OldPaths
-
 if TYPE_CHECKING:
     from laprl.laplacian.learner import LaplacianLearner
-    from laprl.laplacian.objectives import AGDO, ALLO, GDO, GGDO, Objective
+    from laprl.laplacian.objective import Objective
+    from laprl.laplacian.objectives import AGDO, ALLO, GDO, GGDO
     from laprl.laplacian.pairs import temporal_pairs, transition_pairs
     from laprl.laplacian.rayleigh import Rayleigh
     from laprl.laplacian.score import cosine_score
     from laprl.laplacian.spectrum import exact_spectrum
     from laprl.laplacian.wide import wide_read_out
-    from laprl.study.inspection import load_run
+    from laprl.runs.finished import load_run
 
 __all__ = [
     "AGDO",
@@ -35,17 +33,16 @@ __all__ = [
     "wide_read_out",
 ]
 
-sys.meta_path.append(OldPaths())
-
 HOMES = {
-    **dict.fromkeys(["AGDO", "ALLO", "GDO", "GGDO", "Objective"], "laplacian.objectives"),
+    **dict.fromkeys(["AGDO", "ALLO", "GDO", "GGDO"], "laplacian.objectives"),
+    "Objective": "laplacian.objective",
     "LaplacianLearner": "laplacian.learner",
     "Rayleigh": "laplacian.rayleigh",
     "wide_read_out": "laplacian.wide",
     "cosine_score": "laplacian.score",
     "exact_spectrum": "laplacian.spectrum",
     **dict.fromkeys(["temporal_pairs", "transition_pairs"], "laplacian.pairs"),
-    "load_run": "study.inspection",
+    "load_run": "runs.finished",
 }
 
 

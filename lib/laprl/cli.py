@@ -9,16 +9,16 @@ import typer
 
 from laprl.launch.runs import IncompleteError, launch
 from laprl.launch.study import run_study
-from laprl.pipeline import project
-from laprl.pipeline.params import Executor, Report, Study, read_params
-from laprl.pipeline.plan import plan
-from laprl.pipeline.single import single
-from laprl.study import store
-from laprl.study.errors import UserError, choose
-from laprl.study.resolve import resolve_grid, resolve_pqn
-from laprl.study.schema import layer, parse_overrides
-from laprl.study.settings import GridSettings, PQNSettings
-from laprl.study.yaml import read_yaml
+from laprl.runs import store
+from laprl.settings.errors import UserError, choose
+from laprl.settings.kinds import GridSettings, PQNSettings
+from laprl.settings.resolve import resolve_grid, resolve_pqn
+from laprl.settings.schema import layer, parse_overrides
+from laprl.settings.yaml import read_yaml
+from laprl.studies import project
+from laprl.studies.params import Executor, Report, Study, read_params
+from laprl.studies.plan import plan
+from laprl.studies.single import single
 
 app = typer.Typer(
     help="Laplacian representation learning for reinforcement learning.",

@@ -75,6 +75,6 @@ def measure_games(
 
 
 def _moments(states: Tensor, episode_ends: NDArray[np.bool_]) -> tuple[Tensor, Tensor]:
-    pairs = temporal_pairs(states, episode_ends)
+    pairs = temporal_pairs(states, episode_ends, autoreset="same_step")
     changes, points = pairs.differences(pairs.observations), pairs.anchor_rows(pairs.observations)
     return changes.T @ changes, points.T @ points

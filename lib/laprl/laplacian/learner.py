@@ -15,7 +15,7 @@ from laprl.laplacian.arrays import Array, Observations, as_rows, as_tensor, chun
 from laprl.laplacian.batch import Batch
 from laprl.laplacian.graph import Pairs
 from laprl.laplacian.moments import Moments, NotFiniteError
-from laprl.laplacian.objectives import Objective, missing_part
+from laprl.laplacian.objective import Objective, missing_part
 from laprl.laplacian.recent import RecentAnchors
 
 STATE_FORMAT = 1

@@ -19,6 +19,7 @@ def temporal_pairs(
     observations: Observations,
     episode_ends: Array,
     *,
+    autoreset: Literal["same_step", "next_step"] | None = None,
     hops: int = 1,
     hop_discount: float = 1.0,
     actions: Array | None = None,
@@ -149,6 +150,7 @@ def transition_pairs(
     return temporal_pairs(
         frames,
         np.zeros(shape, bool),
+        autoreset="same_step",
         actions=taken,
         policy=policy,
         action_probs=None if action_probs is None else stack("", action_probs, action_probs),

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from laprl.laplacian.batch import Batch
-from laprl.laplacian.objectives import Objective
+from laprl.laplacian.objective import Objective
 from laprl.laplacian.pairs import NoPairsError
 
 RIDGE = 1e-6

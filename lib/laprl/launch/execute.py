@@ -5,13 +5,13 @@ import time
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
+from laprl.build.devices import allowed_threads
 from laprl.launch.notebooks import NotebookError, run_notebook
-from laprl.pipeline.identity import CodeChangedError, changed_files
-from laprl.pipeline.jobs import Job, code_for
-from laprl.study import provenance, store
-from laprl.study.devices import allowed_threads
-from laprl.study.errors import UserError
-from laprl.study.locks import BusyError, lock
+from laprl.runs import provenance, store
+from laprl.runs.locks import BusyError, lock
+from laprl.settings.errors import UserError
+from laprl.studies.identity import CodeChangedError, changed_files
+from laprl.studies.jobs import Job, code_for
 
 
 class Outcome(NamedTuple):

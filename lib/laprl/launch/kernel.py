@@ -17,9 +17,9 @@ from threading import Thread
 from types import CodeType
 from typing import Any
 
-from laprl.pipeline.identity import Code, CodeChangedError, examine
-from laprl.study.job import LAUNCHED
-from laprl.study.own_code import use_working_folder
+from laprl.runs.job import LAUNCHED
+from laprl.settings.own_code import use_working_folder
+from laprl.studies.identity import Code, CodeChangedError, examine
 
 
 class Guard(MetaPathFinder):

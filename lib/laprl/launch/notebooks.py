@@ -15,8 +15,8 @@ from nbclient.exceptions import DeadKernelError
 from papermill.iorw import load_notebook_node
 
 from laprl.launch import forks, kernel
-from laprl.pipeline.identity import KNOWN, Code
-from laprl.study.errors import one_line
+from laprl.settings.errors import one_line
+from laprl.studies.identity import KNOWN, Code
 
 
 class NotebookError(Exception):

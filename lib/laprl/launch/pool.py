@@ -9,13 +9,13 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
+from laprl.build.devices import NO_GPU_HINT, cores, unusable_gpu, visible_gpus
 from laprl.launch.execute import Outcome, execute, request_stop
 from laprl.launch.progress import Display
-from laprl.pipeline.cost import core_seconds
-from laprl.pipeline.jobs import Job
-from laprl.pipeline.params import Executor
-from laprl.study.devices import NO_GPU_HINT, cores, unusable_gpu, visible_gpus
-from laprl.study.errors import UserError
+from laprl.settings.errors import UserError
+from laprl.studies.cost import core_seconds
+from laprl.studies.jobs import Job
+from laprl.studies.params import Executor
 
 Chain = list[Job]
 log = logging.getLogger(__name__)

@@ -6,9 +6,9 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from laprl.pipeline.cost import core_seconds, duration
-from laprl.pipeline.jobs import Job
-from laprl.study import store
+from laprl.runs import store
+from laprl.studies.cost import core_seconds, duration
+from laprl.studies.jobs import Job
 
 LOG_SECONDS = 60
 

@@ -11,12 +11,12 @@ from typing import Any
 import nbformat
 
 from laprl.launch.notebooks import NotebookError, run_notebook
-from laprl.pipeline import project
-from laprl.pipeline.params import Report, Study
-from laprl.pipeline.plan import plan
-from laprl.pipeline.tables import Tables
-from laprl.study import store
-from laprl.study.errors import UserError
+from laprl.runs import store
+from laprl.settings.errors import UserError
+from laprl.studies import project
+from laprl.studies.params import Report, Study
+from laprl.studies.plan import plan
+from laprl.studies.tables import Tables
 
 NOTEBOOKS = {part: f"report_{part}" for part in ("atari", "grid", "pixels")} | {"theory": "theory"}
 WRITTEN = ".written.json"

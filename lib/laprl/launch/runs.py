@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
-from laprl.pipeline import cost
-from laprl.pipeline.identity import CodeChangedError
-from laprl.pipeline.jobs import Job
-from laprl.pipeline.params import Executor
-from laprl.pipeline.plan import chains
-from laprl.study import store
-from laprl.study.devices import cores
-from laprl.study.locks import require_locks
+from laprl.build.devices import cores
+from laprl.runs import store
+from laprl.runs.locks import require_locks
+from laprl.studies import cost
+from laprl.studies.identity import CodeChangedError
+from laprl.studies.jobs import Job
+from laprl.studies.params import Executor
+from laprl.studies.plan import chains
 
 LISTED = 10
 

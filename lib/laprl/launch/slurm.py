@@ -17,14 +17,14 @@ from typing import Any
 
 import submitit
 
+from laprl.build.devices import NO_GPU_HINT, unusable_gpu
 from laprl.launch.execute import execute, request_stop
 from laprl.launch.progress import Display
-from laprl.pipeline.jobs import Job
-from laprl.pipeline.params import Slurm
-from laprl.study import store
-from laprl.study.devices import NO_GPU_HINT, unusable_gpu
-from laprl.study.errors import UserError, one_line
-from laprl.study.locks import lock
+from laprl.runs import store
+from laprl.runs.locks import lock
+from laprl.settings.errors import UserError, one_line
+from laprl.studies.jobs import Job
+from laprl.studies.params import Slurm
 
 POLL_SECONDS = 5
 MAX_REQUEUES = 10_000

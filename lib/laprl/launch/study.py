@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from laprl.launch.runs import IncompleteError, launch, status
-from laprl.pipeline import project, stale
-from laprl.pipeline.identity import changed_files, describe
-from laprl.pipeline.jobs import Job
-from laprl.pipeline.params import Executor, Study
-from laprl.pipeline.plan import matching, plan
-from laprl.pipeline.tables import Tables
+from laprl.studies import project, stale
+from laprl.studies.identity import changed_files, describe
+from laprl.studies.jobs import Job
+from laprl.studies.params import Executor, Study
+from laprl.studies.plan import matching, plan
+from laprl.studies.tables import Tables
 
 PATIENCE = 20
 """However large the tables are, writing them takes one part in this of a launcher's time."""

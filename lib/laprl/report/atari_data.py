@@ -9,7 +9,7 @@ import pandas as pd
 
 from laprl.report.scores import COLUMNS, minatar_references, normalise, read_references, read_scores
 from laprl.report.studies import read_tidy, span, stale_caption, stale_rows
-from laprl.study.store import read_record
+from laprl.runs.store import read_record
 
 
 def _no_runs() -> pd.DataFrame:

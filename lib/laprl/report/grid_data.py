@@ -8,7 +8,7 @@ import pandas as pd
 
 from laprl.report.studies import read_tidy, span, stale_caption, stale_rows
 from laprl.report.summaries import CONFIGURATION
-from laprl.study.store import read_record
+from laprl.runs.store import read_record
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""From settings to environments, networks and learners."""

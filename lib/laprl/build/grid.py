@@ -1,0 +1,78 @@
+"""The objects that a grid run's settings describe."""
+
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from laprl.agents.grid_agents import DQN, PPO, Uniform
+from laprl.agents.mlp import FourierFeatures, mlp
+from laprl.agents.replay import EpisodeBuffer, PictureBuffer, TransitionCounts
+from laprl.build.parts import make_encoder, make_objective
+from laprl.envs.grid import MOVES, GridWorld
+from laprl.envs.pictures import photograph
+from laprl.laplacian.learner import LaplacianLearner
+from laprl.laplacian.objective import Objective
+from laprl.settings.kinds import GridSettings
+
+PICTURES = 16
+
+
+def make_agent(settings: GridSettings, observations: Tensor) -> Uniform:
+    if settings.agent == "uniform":
+        return Uniform(observations, settings.block)
+    if settings.agent == "dqn":
+        return DQN(observations, **settings.dqn.model_dump())
+    clip = settings.ppo.clip if settings.agent == "ppo" else None
+    return PPO(observations, settings.block, clip=clip, **settings.ppo.model_dump(exclude={"clip"}))
+
+
+def make_buffer(settings: GridSettings, world: GridWorld) -> EpisodeBuffer | TransitionCounts:
+    states = torch.from_numpy(world.coordinates)
+    if settings.remedies.policy_corrected:
+        return TransitionCounts(states, len(MOVES), restart=1 / settings.episode_steps)
+    kept = states, settings.buffer_episodes, settings.hop_discount
+    if settings.pictures:
+        return PictureBuffer(*kept, partial(photograph, world))
+    return EpisodeBuffer(*kept)
+
+
+def every_state(settings: GridSettings, world: GridWorld) -> Tensor:
+    """What the encoder is scored on: each state in turn, or `PICTURES` rounds of new pictures."""
+    if not settings.pictures:
+        return torch.from_numpy(world.coordinates)
+    states = np.tile(np.arange(len(world.cells)), PICTURES)
+    return torch.from_numpy(photograph(world, states, np.random.default_rng([settings.seed, 1])))
+
+
+def make_network(settings: GridSettings, world: GridWorld) -> nn.Module:
+    """From an observation to `dim` features: any Fourier features, the encoder, a linear layer."""
+    shape, layers = settings.encoder, list[nn.Module]()
+    if shape.fourier:
+        scale = [shape.fourier_scale * side for side in world.floor.shape]
+        layers.append(FourierFeatures(shape.fourier, scale))
+    inputs = (*world.floor.shape, 3) if settings.pictures else (2 * shape.fourier or 2,)
+    width, sizes = shape.hidden[-1], {"hidden": shape.hidden}
+    encoder = make_encoder(
+        shape.name, inputs, width, shape.options, layers=len(shape.hidden), **sizes
+    )
+    layers += list(encoder) if type(encoder) is nn.Sequential else [encoder]
+    network = nn.Sequential(*layers, *mlp([width, settings.dim]))
+    network.built_for = settings  # type: ignore[assignment]
+    return network
+
+
+def make_learner(
+    settings: GridSettings,
+    world: GridWorld,
+    network: nn.Module | None = None,
+    objective: Objective | None = None,
+) -> LaplacianLearner:
+    return LaplacianLearner(
+        make_network(settings, world) if network is None else network,
+        objective or make_objective(settings, settings.dim),
+        lr=settings.encoder.lr,
+        batch_size=None,
+        seed=settings.seed,
+    )

@@ -1,0 +1,53 @@
+"""The objects that the settings of both kinds of run describe."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from torch import nn
+
+from laprl.envs.grid import GridWorld, draw_goal
+from laprl.laplacian.objective import Objective, missing_part
+from laprl.settings import registry
+from laprl.settings.errors import UserError, one_line
+from laprl.settings.kinds import Loss, World
+
+
+def make_world(world: World, seed: int, render_mode: str | None = None) -> GridWorld:
+    goal = draw_goal(world.layout or "", seed) if world.goal is True else world.goal or None
+    return GridWorld(world.layout, goal, world.slip, world.episode_steps, render_mode)
+
+
+def make_objective(loss: Loss, dim: int) -> Objective:
+    offered = loss.model_dump(include={"barrier", "dual_lr", "barrier_growth"}, exclude_none=True)
+    objective = _construct("objective", loss.objective, [dim], offered, loss.objective_options)
+    if problem := missing_part(objective):
+        raise UserError(f"objective {loss.objective} {problem}")
+    return objective
+
+
+def make_encoder(
+    name: str, shape: tuple[int, ...], width: int, options: Mapping[str, Any], **offered: Any
+) -> nn.Module:
+    encoder = _construct("encoder", name, [shape, width], offered, options)
+    if not isinstance(encoder, nn.Module):
+        raise UserError(f"encoder {name} gives no torch.nn.Module")
+    if type(encoder).forward is nn.Module.forward:
+        raise UserError(f"encoder {name} lacks the method forward(observations)")
+    return encoder
+
+
+def _construct(
+    kind: str, name: str, first: list[Any], offered: Mapping[str, Any], options: Mapping[str, Any]
+) -> Any:
+    """Call it with all its `options`, and with those of the `offered` settings that it names."""
+    maker, named = registry.load(kind, name), set[str]()
+    try:
+        for level in getattr(maker, "__mro__", [maker]):  # A subclass may pass keywords on.
+            parameters = inspect.signature(level).parameters
+            named |= set(parameters)
+            if all(each.kind is not each.VAR_KEYWORD for each in parameters.values()):
+                break
+        return maker(*first, **{key: offered[key] for key in named & set(offered)} | dict(options))
+    except Exception as error:  # It may be the user's code, and raise anything.
+        raise UserError(f"{kind} {name}: {type(error).__name__}: {one_line(error)}") from None

@@ -1,0 +1,45 @@
+"""Try a run's plug-ins, and the weights that it starts from, before any work."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from laprl.build import grid as build_grid
+from laprl.build import pqn as build_pqn
+from laprl.build.parts import make_objective, make_world
+from laprl.build.transfer import start_from
+from laprl.laplacian.learner import LaplacianLearner
+from laprl.laplacian.pairs import transition_pairs
+from laprl.settings.errors import UserError, one_line
+from laprl.settings.kinds import GridSettings, PQNSettings
+
+
+def try_parts(settings: PQNSettings | GridSettings) -> None:
+    with torch.random.fork_rng([]):
+        if isinstance(settings, GridSettings):
+            world = make_world(settings, 0)
+            network: nn.Module = build_grid.make_network(settings, world)
+            name, sample = settings.encoder.name, build_grid.every_state(settings, world)[:2]
+            loss, dim = settings, settings.dim
+        else:
+            envs = build_pqn.make_envs(settings, 2)
+            network = build_pqn.make_network(settings, envs)
+            name, sample = settings.network.encoder, torch.from_numpy(envs.reset(np.arange(2)))
+            loss, dim = settings.laplacian, settings.laplacian.dim  # type: ignore[assignment]
+        try:
+            network(sample.contiguous())
+        except Exception as error:  # It is the user's code, and may raise anything.
+            raise UserError(
+                f"encoder {name} must take a batch of shape {tuple(sample.shape)} to batch × "
+                f"width: {one_line(error)}"
+            ) from None
+        start_from(settings, network)
+        if getattr(network, "laplacian", True) is None:
+            return
+        objective = make_objective(loss, dim)
+        try:
+            learner = LaplacianLearner(nn.Linear(dim, dim), objective, lr=1e-3, batch_size=None)
+            learner.update(transition_pairs(*torch.randn(2, 4 * dim, dim)))
+        except Exception as error:
+            cause = f"{type(error).__name__}: {one_line(error)}"
+            raise UserError(f"objective {loss.objective} fails on random pairs: {cause}") from None

@@ -1,1 +1,0 @@
-"""What only programs from earlier releases import. It is frozen: nothing of ours uses it."""

@@ -1,0 +1,1 @@
+"""One run: its folder, its checkpoints, the record of what made it, and loading it."""

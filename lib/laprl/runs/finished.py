@@ -1,0 +1,175 @@
+"""A finished run, opened for use."""
+
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from laprl.agents.evaluation import Greedy, play
+from laprl.agents.methods import METHODS
+from laprl.agents.qlambda import epsilon_greedy
+from laprl.agents.shapley import shapley_values
+from laprl.build import grid as build_grid
+from laprl.build import replaying
+from laprl.build.parts import make_world
+from laprl.build.pqn import make_envs, make_network
+from laprl.envs.names import family
+from laprl.runs import store
+from laprl.runs.checkpoint import load_state
+from laprl.runs.networks import load_network
+from laprl.runs.raw import read_coordinates, read_raw
+from laprl.settings.environments import probe
+from laprl.settings.errors import UserError
+from laprl.settings.kinds import GridSettings, PQNSettings
+from laprl.settings.stored import as_run
+
+CHUNK = 256
+
+
+@dataclass(frozen=True)
+class Episode:
+    """One game, with an entry a step. Values that the method lacks are None."""
+
+    frames: list[NDArray[np.uint8]]
+    score: float
+    features: NDArray[np.float32] | None
+    """The Laplacian branch's output, at the action taken."""
+    shapley: NDArray[np.float32] | None
+    """The TD and the Laplacian branch's values, measured from this game's mean embeddings."""
+
+
+@dataclass(frozen=True)
+class FinishedRun:
+    settings: PQNSettings | GridSettings
+    summary: dict[str, Any]
+    metrics: list[dict[str, Any]]
+    network: Any
+    """A PQN run's Q-network, or a grid run's encoder."""
+    folder: Path = Path()
+
+    @torch.no_grad()
+    def features(self, observations: Any) -> torch.Tensor:
+        """The Laplacian features, orthonormal and smoothest first: … × d, or … × actions × d.
+
+        `observations` are as the run's environment gives them, with any leading dimensions.
+        """
+        rows, batch = read_raw(self.settings, observations)
+        read_out = self._read_out[1]
+        on_grid = isinstance(self.settings, GridSettings)
+        encode = self.network if on_grid else lambda part: self.network.embed(part)[-1]
+        output = torch.cat([encode(part) for part in rows.split(CHUNK)])
+        return (output @ read_out.to(output)).reshape(*batch, *output.shape[1:])
+
+    def eigenvalues(self) -> torch.Tensor:
+        return self._read_out[0].float().clone()
+
+    @torch.no_grad()
+    def act(self, observations: Any, rng: np.random.Generator | None = None) -> NDArray[np.int64]:
+        """The agent's best action for each observation. With `rng`, one drawn from its policy.
+
+        That is the ε-greedy policy of a PQN run's evaluation, or a grid agent's final one. A grid
+        agent sees coordinates, even where its encoder sees pictures.
+        """
+        if isinstance(settings := self.settings, GridSettings):
+            rows, batch = read_coordinates(observations)
+            policy = self._policy[_cells(settings, rows.numpy())]
+            if rng is None:
+                return policy.argmax(1).reshape(batch)[()]
+            return (rng.random((len(rows), 1)) > policy.cumsum(1)[:, :-1]).sum(1).reshape(batch)[()]
+        rows, batch = read_raw(settings, observations)
+        parts = (self.network.values(self.network.embed(part)) for part in rows.split(CHUNK))
+        values = torch.cat(list(parts)).numpy()
+        actions = values.argmax(1)
+        if rng is not None:
+            actions, _ = epsilon_greedy(values, settings.evaluation.epsilon, rng)
+        first = probe(settings.env).first_action if family(settings.env) == "gym" else 0
+        return (first + actions).reshape(batch)[()]
+
+    @cached_property
+    def _policy(self) -> NDArray[np.float64]:
+        return np.loadtxt(self.folder / store.POLICY, delimiter=",", skiprows=1)[:, 2:]
+
+    @cached_property
+    def _read_out(self) -> tuple[torch.Tensor, torch.Tensor]:
+        settings, path = self.settings, self.folder / store.READING
+        if isinstance(settings, PQNSettings) and not METHODS[settings.method].laplacian:
+            raise UserError(f"{settings.method} has no Laplacian branch, and so no features")
+        if "read_out" in (record := load_state(path) if path.exists() else {}):
+            return record["eigenvalues"], record["read_out"]
+        if isinstance(settings, GridSettings):
+            return replaying.grid_read_out(settings, self.network, self._policy)
+        return replaying.pqn_read_out(settings, self.network)
+
+    def play(self, seed: int = 0, max_steps: int = 1000) -> Episode:
+        """Play one game of a PQN run with the evaluation policy, for at most `max_steps`."""
+        if not isinstance(self.settings, PQNSettings):
+            raise UserError(f"{self.folder} is not a PQN run")
+        envs, rng = make_envs(self.settings, 1, render=True), np.random.default_rng(seed)
+        policy = Greedy(self.network, self.settings.evaluation.epsilon, rng)
+        frames, seen, actions = [], [], []
+
+        def choose(observations: NDArray[Any]) -> NDArray[np.int64]:
+            frames.append(envs.render())
+            actions.append(policy(observations))
+            seen.append(policy.embeddings)
+            return actions[-1]
+
+        for moment in play(envs, choose, 1, rng):
+            score = float(moment.step.score[0])
+            if len(frames) >= max_steps:
+                break
+        embeddings = [torch.cat(branch) for branch in zip(*seen, strict=True)]
+        method, shapley = self.network.method, None
+        if method.fusion:
+            taken = torch.from_numpy(np.concatenate(actions)).to(policy.device)
+            means = [embedding.mean(0) for embedding in embeddings]
+            shapley = shapley_values(self.network, embeddings, means, taken).cpu().numpy()
+        features = embeddings[-1].cpu().numpy() if method.laplacian else None
+        return Episode(frames, score, features, shapley)
+
+
+def load_run(folder: str | Path) -> FinishedRun:
+    """The settings, summary, metrics and network, on the CPU, of the run in `folder`."""
+    folder = Path(folder).absolute()
+    if not (folder / store.SUMMARY).exists():
+        raise UserError(f"{folder} holds no finished run: it has no {store.SUMMARY}")
+    settings = as_run(store.read_record(folder / store.CONFIG)["settings"])
+    if isinstance(settings, PQNSettings):
+        envs, method = make_envs(settings, 1), METHODS[settings.method]
+        network = load_network(folder, lambda: make_network(settings, envs), method)
+    elif isinstance(settings, GridSettings):
+        world = make_world(settings, settings.seed)
+        network = load_network(folder, lambda: build_grid.make_network(settings, world), None)
+    else:
+        raise UserError(f"{folder} holds a Shapley analysis, and no run")
+    summary = store.read_record(folder / store.SUMMARY)
+    return FinishedRun(settings, summary, store.read_metrics(folder), network, folder)
+
+
+def _cells(settings: GridSettings, coordinates: NDArray[Any]) -> NDArray[np.int64]:
+    floor = make_world(settings, settings.seed).floor
+    exact = (coordinates + 0.5) * floor.shape
+    row, column = np.minimum(exact.round(), np.array(floor.shape) - 1).astype(int).T
+    if wrong := np.flatnonzero(
+        ~floor[row, column] | (abs(exact - exact.round()) > 0.01).any(1)
+    ).tolist():
+        raise UserError(f"observations: {coordinates[wrong[0]]} is no free cell of {settings.map}")
+    return (floor.cumsum().reshape(floor.shape) - 1)[row, column]
+
+
+def train_example() -> Path:
+    """The folder of a new, very short Fusion run, for notebooks that are given none."""
+    folder = Path(tempfile.mkdtemp(prefix="laprl-"))
+    command = [sys.executable, "-P", "-m", "laprl", "train", "pqn", "--out", str(folder)]
+    short = ["env=breakout", "steps=4096", "evaluation={episodes: 2, max_steps: 500}"]
+    ended = subprocess.run([*command, *(f"--set={s}" for s in short)], capture_output=True)
+    if ended.returncode:
+        raise RuntimeError(ended.stderr.decode())
+    return folder
