@@ -143,24 +143,19 @@ studies:
   # Does the Laplacian recipe of the preset `paper` learn in its 12,207 updates? Play is random.
   recipe:
     note: "Each branch is first trained or whitened on random play, for 50M steps with ALLO."
-    reports: [pixels]
-    pqn:
+    features:
       envs: ["minatar:asterix"]
-      methods: []
       seeds: [0]
       settings:
         preset: paper
-        steps: 4096 # One rollout, the least that a run takes. Its score means nothing.
-        epsilon_final: 1
         network.padded: false
-        laplacian: {pretrain_steps: 50_000_000, freeze: true}
-        evaluation: {episodes: 1, max_steps: 25, fresh_rollouts: 16}
+        evaluation.fresh_rollouts: 16
       variants:
-        ALLO: {method: "L:S-BP"}
-        whitened: {method: "L:S-BP", laplacian: {control: whitened, pretrain_steps: 81_920}}
+        ALLO: {}
+        whitened: {steps: 81_920, laplacian.control: whitened}
         Rayleigh, 122 updates:
-          method: "L:S-BP"
-          laplacian: {objective: rayleigh, hops: 3, sources: all, pretrain_steps: 500_000}
+          steps: 500_000
+          laplacian: {objective: rayleigh, hops: 3, sources: all}
 
   # Each family's step size for `minatar`, on two games and a seed that it does not report.
   minatar-tuning:
@@ -301,21 +296,17 @@ studies:
   # Each objective's step size for `pixels`, on a game, maps and a seed that it does not report.
   pixels-tuning:
     reports: [pixels]
-    pqn:
+    features:
       envs: [boxing]
-      methods: []
       seeds: [100]
       settings: &random_play
-        steps: 512 # One rollout, the least that a run takes. Its score means nothing.
-        epochs: 1
-        minibatches: 1
-        laplacian: {dim: 32, minibatches: 2, pretrain_steps: 76_800, pretrain_decay: true}
-        laplacian.freeze: true
-        evaluation: {episodes: 1, max_steps: 25, fresh_rollouts: 0, held_out_steps: 10_000}
+        steps: 76_800
+        laplacian: {dim: 32, minibatches: 2}
+        evaluation: {fresh_rollouts: 0, held_out_steps: 10_000}
       variants:
-        ALLO: {method: "L:S-BP", laplacian: {objective: allo}}
-        AGDO: {method: "L:S-BP", laplacian: {objective: agdo}}
-        Rayleigh: {method: "L:S-BP", laplacian: {objective: rayleigh}}
+        ALLO: {laplacian: {objective: allo}}
+        AGDO: {laplacian: {objective: agdo}}
+        Rayleigh: {laplacian: {objective: rayleigh}}
       sweep: {laplacian.lr: [1.5e-4, 5.0e-4, 1.5e-3, 5.0e-3]}
     grid:
       seeds: [100]
@@ -333,19 +324,18 @@ studies:
   # step size from `pixels-tuning`.
   pixels:
     reports: [pixels]
-    pqn:
+    features:
       envs: [breakout, pong]
-      methods: []
       seeds: [0, 1, 2]
       settings: *random_play
       variants:
-        Rayleigh: {method: "L:S-BP", laplacian: &rayleigh {objective: rayleigh, lr: 1.5e-3}}
-        ALLO: {method: "L:S-BP", laplacian: &allo {objective: allo, lr: 5.0e-4}}
-        AGDO: {method: "L:S-BP", laplacian: {objective: agdo, lr: 1.5e-3}}
-        wide: {method: "L:S-BP", laplacian: &wide {control: wide, wide_steps: 76_800, pretrain_steps: 0}}
+        Rayleigh: {laplacian: &rayleigh {objective: rayleigh, lr: 1.5e-3}}
+        ALLO: {laplacian: &allo {objective: allo, lr: 5.0e-4}}
+        AGDO: {laplacian: {objective: agdo, lr: 1.5e-3}}
+        wide: &wide {steps: 512, laplacian: {control: wide, wide_steps: 76_800}}
         # These two need only enough frames for the encoder's centre and the whitening to settle.
-        whitened: {method: "L:S-BP", laplacian: &whitened {control: whitened, pretrain_steps: 7680}}
-        untrained: {method: "L:S-BP", laplacian: {control: untrained, pretrain_steps: 7680}}
+        whitened: &whitened {steps: 7680, laplacian.control: whitened}
+        untrained: {steps: 7680, laplacian.control: untrained}
     grid:
       seeds: [0, 1, 2, 3, 4]
       settings: {preset: pixels}
@@ -369,22 +359,20 @@ studies:
   # The Atari half of `pixels` with eight times the features, and with ten times the frames. A
   # third of each step size shows how far the ones tuned on Boxing suit these games.
   pixels-larger:
-    reports: [pixels]
-    pqn:
+    features:
       envs: [breakout, pong]
-      methods: []
       seeds: [0]
       settings: *random_play
       variants:
-        Rayleigh, d = 256: {<<: &many {method: "L:S-BP", laplacian.dim: 256, laplacian.minibatches: 1}, laplacian: *rayleigh}
+        Rayleigh, d = 256: {<<: &many {laplacian.dim: 256, laplacian.minibatches: 1}, laplacian: *rayleigh}
         ALLO, d = 256: {<<: *many, laplacian: *allo}
-        wide, d = 256: {<<: *many, laplacian: *wide}
-        whitened, d = 256: {<<: *many, laplacian: *whitened}
-        Rayleigh, 768k frames: {<<: &long {method: "L:S-BP", laplacian.pretrain_steps: 768_000}, laplacian: *rayleigh}
+        wide, d = 256: {<<: [*many, *wide]}
+        whitened, d = 256: {<<: [*many, *whitened]}
+        Rayleigh, 768k frames: {<<: &long {steps: 768_000}, laplacian: *rayleigh}
         ALLO, 768k frames: {<<: *long, laplacian: *allo}
-        Rayleigh, smaller step: {method: "L:S-BP", laplacian: &slow_rayleigh {objective: rayleigh, lr: 5.0e-4}}
-        ALLO, smaller step: {method: "L:S-BP", laplacian: &slow_allo {objective: allo, lr: 1.5e-4}}
-        AGDO, smaller step: {method: "L:S-BP", laplacian: {objective: agdo, lr: 5.0e-4}}
+        Rayleigh, smaller step: {laplacian: &slow_rayleigh {objective: rayleigh, lr: 5.0e-4}}
+        ALLO, smaller step: {laplacian: &slow_allo {objective: allo, lr: 1.5e-4}}
+        AGDO, smaller step: {laplacian: {objective: agdo, lr: 5.0e-4}}
         Rayleigh, d = 256, smaller step: {<<: *many, laplacian: *slow_rayleigh}
         ALLO, d = 256, smaller step: {<<: *many, laplacian: *slow_allo}
 

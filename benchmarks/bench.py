@@ -22,14 +22,14 @@ import torch
 from laprl.agents.methods import METHODS
 from laprl.agents.replay import EpisodeBuffer, Steps
 from laprl.build.devices import cores
-from laprl.build.grid import make_learner
-from laprl.build.parts import make_world
+from laprl.build.grid import make_grid_learner, make_grid_network
+from laprl.build.parts import make_objective, make_world
 from laprl.envs.atari import Atari
 from laprl.laplacian.graph import Pairs
 from laprl.launch.execute import execute
 from laprl.runs import provenance, store
-from laprl.settings.resolve import resolve_grid, resolve_pqn
-from laprl.settings.schema import parse_overrides
+from laprl.settings.resolve import resolve_grid, settle
+from laprl.settings.schema import layer, parse_overrides
 from laprl.studies.single import single
 
 PQN_FLOP_A_STEP = 118e6
@@ -53,11 +53,11 @@ def calls_a_second(call: Callable[[], object], seconds: float = 1.5) -> float:
 
 def pqn_loop(method: str, rollouts: int, overrides: dict[str, Any]) -> dict[str, float]:
     """One run of train_pqn.ipynb: unless `overrides` differ, on Pong at the `paper` settings."""
-    layers = {"env": "pong", "method": method, "preset": "paper"}, LOOP_ONLY, overrides
-    steps = rollouts * resolve_pqn(*layers).rollout_size
-    settings = resolve_pqn(*layers, {"steps": steps, "log_points": max(rollouts // LOG_EVERY, 1)})
+    shared = layer({"env": "pong", "method": method, "preset": "paper"}, LOOP_ONLY, overrides)
+    steps = rollouts * settle("pqn", shared, "")[0].rollout_size
+    length = {"steps": steps, "log_points": max(rollouts // LOG_EVERY, 1)}
     with tempfile.TemporaryDirectory() as folder:
-        job = single(settings, Path(folder))
+        job = single("pqn", length, Path(folder), defaults=shared)
         if (outcome := execute(job, cores())).state != "done":
             raise SystemExit(f"{method} failed: {outcome.cause}")
         summary = store.read_record(job.folder / store.SUMMARY)
@@ -109,7 +109,8 @@ def grid_updates() -> dict[str, float]:
         seen.append((state, action, world.step(action)[1], world.state, False))
     buffer = EpisodeBuffer(torch.from_numpy(world.coordinates), settings.buffer_episodes)
     buffer.add(Steps.stack(seen))
-    learner, size = make_learner(settings, world), settings.encoder.batch_size
+    network, size = make_grid_network(settings, world), settings.encoder.batch_size
+    learner = make_grid_learner(settings, network, make_objective(settings, settings.dim))
 
     def every_row(pairs: Pairs) -> Pairs:
         rows = pairs.observations[np.concatenate([pairs.source, pairs.target, pairs.anchors])]

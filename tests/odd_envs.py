@@ -1,5 +1,7 @@
 """Environments whose spaces or rewards are legal in Gymnasium and unusual."""
 
+import random
+
 import gymnasium as gym
 import numpy as np
 
@@ -55,3 +57,21 @@ for name, arguments in {
 }.items():
     keys = ("shape", "dtype", "width_axis", "prize")
     gym.register(name, Lamp, max_episode_steps=20, kwargs=dict(zip(keys, arguments, strict=False)))
+
+
+class Gusty(gym.Env):
+    """It draws from NumPy's and Python's global generators, and ignores its seed."""
+
+    observation_space, action_space = gym.spaces.Box(-1, 1, (1,)), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.x = np.random.uniform(-0.5, 0.5)
+        return np.float32([self.x]), {}
+
+    def step(self, action):
+        self.x = float(np.clip(self.x + 0.1 * (2 * action - 1) + random.gauss(0, 0.2), -1, 1))
+        return np.float32([self.x]), 1 - abs(self.x), False, False, {}
+
+
+gym.register("Gusty-v0", Gusty, max_episode_steps=20)
+gym.register("OneStep-v0", Gusty, max_episode_steps=1)

@@ -11,6 +11,7 @@ from laprl import temporal_pairs
 from laprl.agents.graphs import Replayed
 from laprl.agents.optimizer import FusedRAdam
 from laprl.agents.rollout import Rollout
+from laprl.build.parts import make_objective
 from laprl.build.pqn import make_device, make_envs, make_learner, make_network
 from laprl.runs import store
 from laprl.runs.clock import Phases
@@ -22,14 +23,15 @@ def collected(device, **overrides):
     envs, place = make_envs(settings, 4), make_device(settings)
     torch.manual_seed(0)
     network, rng = make_network(settings, envs).to(place), np.random.default_rng(0)
-    rollout, every = Rollout(envs.reset(np.arange(4)), 4, (6, 8), place), slice(0, 4)
+    rollout, every = Rollout([envs], 4, (6, 8), place), slice(0, 4)
+    rollout.start_games(rng)
     rollout.begin()
     for t in range(4):
         values, features = network.act(rollout.observations[t])
         actions = rng.integers(6, size=4)
         rollout.record_choice(t, every, values.cpu().numpy(), features, actions, 1 / 6)
         rollout.record_outcome(t, every, envs.step(actions))
-    return network, make_learner(settings, network), rollout
+    return network, make_learner(settings, network, make_objective(settings.laplacian, 8)), rollout
 
 
 def td_update(network, rollout, optimizer):

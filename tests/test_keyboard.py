@@ -31,6 +31,10 @@ class Reader:
         self.cells = ["".join(c["source"]) for c in cells if c["cell_type"] == "code"]
         self.cells[0] = f"job = {job!r}"
 
+    def restart(self):
+        self.manager.restart_kernel(now=True)
+        self.client.wait_for_ready(120)
+
     def place(self, text):
         (index,) = [i for i, source in enumerate(self.cells) if text in source]
         return index
@@ -66,8 +70,9 @@ class Reader:
 def reader(tmp_path_factory):
     root = tmp_path_factory.mktemp("project")
     (root / "notebooks").mkdir()
-    manager = KernelManager()
-    manager.start_kernel(cwd=root / "notebooks", env=os.environ | {"OMP_NUM_THREADS": "1"})
+    manager, environment = KernelManager(), os.environ | {"OMP_NUM_THREADS": "1"}
+    environment.pop("OMP_WAIT_POLICY", None)
+    manager.start_kernel(cwd=root / "notebooks", env=environment)
     client = manager.client()
     client.start_channels()
     client.wait_for_ready(120)
@@ -95,17 +100,18 @@ def test_pqn_trains_what_its_cells_now_say(reader):
     assert same_weights(folders[0], reader.train_from(reader.place("run = Run(")))
 
     folders.append(reader.train_from(reader.edit(".square().mean() / 2", ".abs().mean()")))
-    edit = "network.head[0][2] = torch.nn.Tanh()\nuntrained ="
-    folders.append(reader.train_from(reader.edit("untrained =", edit)))
+    edit = "network.head[0][2] = torch.nn.Tanh()\n    return network"
+    folders.append(reader.train_from(reader.edit("return network", edit)))
     reader.run(
         "raw = np.linspace(-0.1, 0.1, 20).reshape(5, 4)",
         "seen = torch.from_numpy(np.stack([judges.read(row) for row in raw]))",
-        "torch.save([raw.tolist(), learner.features(seen), network(seen).argmax(1)], 'end.pt')",
+        "torch.save([raw.tolist(), network(seen).detach()], 'end.pt')",
     )
-    raw, features, actions = torch.load(reader.root / "end.pt")
-    loaded = laprl.load_run(folders[-1])
-    torch.testing.assert_close(loaded.features(raw), features)
-    assert loaded.act(raw).tolist() == actions.tolist()
+    raw, values = torch.load(reader.root / "end.pt")
+    loaded = laprl.load_run(folders[-1], trust=True)
+    assert loaded.act(raw).tolist() == values.argmax(1).tolist()
+    source = (folders[-1] / store.NOTEBOOK).read_text()
+    assert "nn.Tanh()" in source and ".abs().mean()" in source and ".square()" not in source
     assert loaded.play(max_steps=5).shapley.shape == (5, 2)
 
     folders.append(reader.train_from(reader.edit("'seed': 0", "'seed': 1")))
@@ -121,33 +127,63 @@ def test_the_grid_notebook_trains_what_its_cells_now_say(reader):
     assert same_weights(folders[0], reader.train_from(reader.place("run = Run(")))
 
     own = "import laprl\nclass Own(laprl.GDO):\n    def forward(self, graph, a, b):\n"
-    own += "        return graph.sum() + (a * b).abs().sum()\nobjective = Own(cfg.dim)"
-    folders.append(reader.train_from(reader.edit("objective = make_objective(cfg, cfg.dim)", own)))
-    edit = "network[2] = torch.nn.Tanh()\nstart_from(cfg, network)"
-    folders.append(reader.train_from(reader.edit("start_from(cfg, network)", edit)))
+    own += (
+        "        return graph.sum() + (a * b).abs().sum()\nbuild_objective = lambda: Own(cfg.dim)"
+    )
+    folders.append(
+        reader.train_from(
+            reader.edit("def build_objective():\n    return lib.make_objective(cfg, cfg.dim)", own)
+        )
+    )
+    edit = "network[2] = torch.nn.Tanh()\n    return agent, network"
+    folders.append(reader.train_from(reader.edit("return agent, network", edit)))
     reader.run("torch.save([observations, learner.features(observations)], 'end.pt')")
     raw, features = torch.load(reader.root / "end.pt")
-    torch.testing.assert_close(laprl.load_run(folders[-1]).features(raw), features)
+    torch.testing.assert_close(laprl.load_run(folders[-1], trust=True).features(raw), features)
 
     folders.append(reader.train_from(reader.edit("'seed': 0", "'seed': 1")))
     assert [seed_of(folder) for folder in folders] == [0, 0, 0, 1]
     assert not any(map(same_weights, folders, folders[1:]))
 
 
+def test_an_edit_before_the_last_cell_is_a_new_run_with_its_own_source(reader):
+    reader.open("train_pqn", settings=TINY_PQN, folder="late")
+    own = "from torch.nn.functional import *\ncriterion = mse_loss\ndef td_loss("
+    loss = reader.edit("def td_loss(", own)
+    reader.edit(
+        "(network(observations, actions, features) - returns).square().mean()",
+        "criterion(network(observations, actions, features), returns)",
+    )
+    reader.run(*reader.cells[:-1])
+    reader.edit("= mse_loss", "= l1_loss")
+    folder = reader.train_from(loss)
+    assert (folder.name, summary(folder)["resumes"]) == ("late-2", 0)
+    assert "= l1_loss" in (folder / store.NOTEBOOK).read_text()
+    assert "= l1_loss" not in (reader.root / "late" / store.NOTEBOOK).read_text()
+
+
 def test_a_cell_that_was_skipped_is_named_in_one_line(reader):
     reader.open("train_grid", settings=TINY_GRID | {"seed": 0})
-    folder, loop = reader.train_from(0), reader.place("run = Run(")
-    before, networks = summary(folder), reader.cells[reader.place("agent = make_agent")]
-    for sources, heading in [
-        (["network[-1].bias.data += 1", reader.cells[loop]], "Networks"),
-        ([networks, reader.cells[-1]], "Train"),
-        (["job['settings']['seed'] = 1", reader.cells[loop]], "Settings"),
-        ([*reader.cells[1:3], reader.cells[loop]], "Environment"),
+    (reader.root / "constants.py").write_text("X = 1")
+    reader.edit("import numpy as np", "import constants, numpy as np")
+    folder, loop = reader.train_from(0), reader.cells[reader.place("run = Run(")]
+    before = summary(folder)
+    assert reader.run("import os; print(os.environ['OMP_WAIT_POLICY'])") == "PASSIVE\n"
+    for sources, words in [
+        ([reader.cells[-1]], "“Train”"),
+        (
+            ["open('constants.py', 'w').write('X = 2')", loop],
+            "constants.py has changed since it was imported",
+        ),
+        (
+            ["open('constants.py', 'w').write('X = 1'); job['settings']['seed'] = 1", loop],
+            "“Settings”",
+        ),
         (["job['setings'] = {}", reader.cells[1]], "did you mean 'settings'"),
     ]:
         reader.run(*sources)
         (line,) = reader.error
-        assert heading in line
+        assert words in line
     assert summary(folder) == before
 
 
@@ -159,24 +195,29 @@ def test_a_cell_that_was_skipped_is_named_in_one_line(reader):
     ],
 )
 def test_an_interrupted_agent_can_be_looked_at_and_continued(reader, name, settings, size):
+    reader.restart()
     reader.open(name, settings=settings, folder=name)
     loop, folder = reader.place("run = Run("), reader.root / name
 
     def interrupt():
         if "A new run" in reader.printed and not sent:
             wait_for(lambda: store.read_progress(folder) > 0)
-            sent.append(reader.manager.interrupt_kernel())
+            for _ in range(2):  # An impatient reader loses nothing.
+                sent.append(reader.manager.interrupt_kernel())
 
     sent = []
     reader.run(*reader.cells[: loop + 1], hook=interrupt)
     (line,) = reader.error
     assert "running this cell again goes on" in line
+    assert "Stopping as soon as" in reader.printed
     steps = size * len(store.read_metrics(folder))
     assert f"{steps:,} steps" in reader.run(*reader.cells[loop + 1 :])
-    assert "trained: run again from the cell under “Train”" in reader.error[0]
+    assert "not fully trained: run again from the cell under “Train”" in reader.error[0]
     assert not (folder / store.SUMMARY).exists()
 
-    assert reader.train_from(loop) == folder
+    if name == "train_grid":
+        reader.restart()
+    assert reader.train_from(0 if name == "train_grid" else loop) == folder
     assert (summary(folder)["resumes"], summary(folder)["steps"]) == (1, settings["steps"])
     logged = [row["step"] for row in store.read_metrics(folder)]
     assert logged == list(size * np.arange(1, 41))

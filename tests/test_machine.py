@@ -14,7 +14,7 @@ from laprl import __main__
 from laprl.launch.pool import fits, lanes, local_slots, slots
 from laprl.launch.slurm import requirements
 from laprl.runs.run import Run
-from laprl.settings.resolve import resolve_grid, resolve_pqn
+from laprl.settings.resolve import resolve_grid
 from laprl.studies.params import Executor, Slurm
 from laprl.studies.single import single
 
@@ -40,8 +40,8 @@ def test_a_named_device_honours_runs_per_gpu_and_other_runs_do_not_queue_for_it(
 
 def test_slurm_is_asked_for_no_gpu_that_a_run_cannot_use():
     slurm = Slurm(partition="gpu", cpu_partition="plain", gpus=1, cpus=8)
-    runs = resolve_pqn(), resolve_pqn({"device": "cpu"}), resolve_grid()
-    asked = [requirements(single(settings, None), slurm) for settings in runs]
+    runs = single("pqn", {}), single("pqn", {"device": "cpu"}), single("grid", {})
+    asked = [requirements(job, slurm) for job in runs]
     assert asked == [("gpu", 1, 8), ("plain", 0, 8), ("plain", 0, 1)]
 
 
@@ -51,8 +51,8 @@ def test_a_gpu_that_torch_cannot_use_is_named(monkeypatch, caplog):
     monkeypatch.setenv("PATH", str(Path.cwd()), prepend=os.pathsep)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    for settings in (resolve_grid(), resolve_pqn({"device": "cpu"}), resolve_pqn()):
-        local_slots([[single(settings, None)]], Executor())
+    for job in (single("grid", {}), single("pqn", {"device": "cpu"}), single("pqn", {})):
+        local_slots([[job]], Executor())
     (line,) = caplog.messages
     assert "(GPU 0: Tesla V100), so this trains ON THE CPU" in line
     assert "Tesla V100" in refusal("train", "pqn", "--set", "device=cuda")

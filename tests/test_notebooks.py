@@ -6,6 +6,7 @@ import pytest
 from commands import run_cells
 
 from laprl import LaplacianLearner
+from laprl.runs import sources
 from laprl.studies import project
 
 RUN_ELSEWHERE = {"train_pqn", "train_grid", "shapley", "inspect_run", "theory"}
@@ -18,7 +19,7 @@ CHECKS = {
 
 
 def test_every_notebook_is_run_by_some_test():
-    names = {path.stem for path in (project.template() / "notebooks").glob("*.ipynb")}
+    names = {path.stem for path in (sources.TEMPLATE / "notebooks").glob("*.ipynb")}
     assert names == RUN_ELSEWHERE | set(CHECKS)
 
 

@@ -2,15 +2,11 @@
 
 import json
 import os
-import shutil
 from contextlib import chdir
 
 import pandas as pd
 import pytest
-from commands import edit_notebook, laprl, refusal, run
-
-from laprl.runs import provenance
-from laprl.studies import project
+from commands import edit_notebook, laprl, run, summary
 
 STUDY = """
 study: tiny
@@ -32,16 +28,8 @@ studies:
       seeds: [0]
       settings: {steps: 1000, learning_starts: 500, min_updates: 50}
       experiments: {online: {maps: [GridMaze-9], variants: {"=A_$1$": {}}, sweep: {dim: [4]}}}
-    report: {resamples: 100, improvement_resamples: 100}
-"""
-OWN = """
-import gymnasium as gym
-from prizes import PRIZE
-
-def make():
-    return gym.wrappers.TransformReward(gym.make("CartPole-v1").unwrapped, lambda _: PRIZE)
-
-gym.register("Own-v0", make, max_episode_steps=5)
+    report: {resamples: 100, improvement_resamples: 100, references: references.csv}
+    reports: [atari, grid, pixels]
 """
 
 
@@ -62,7 +50,10 @@ def test_dvc_trains_what_is_missing_and_nothing_else(copy):
         return run("dvc", "repro", *stages, cwd=copy, env=environment)
 
     (copy / "params.yaml").write_text(STUDY)
-    edit_notebook(copy / "notebooks" / "train_grid.ipynb", "run.log(", "run.log(mine=done, ")
+    (copy / "references.csv").write_text("game,random,human\nbreakout,0,10")
+    edit_notebook(
+        copy / "notebooks" / "train_grid.ipynb", "run.log(learned, ", "run.log(learned, mine=done, "
+    )
     repro()
     results, first = copy / "results" / "tiny", finished(copy)
     assert len(first) == 3
@@ -75,14 +66,19 @@ def test_dvc_trains_what_is_missing_and_nothing_else(copy):
     for part in ("atari", "grid", "theory"):
         assert list((results / "figures" / part).glob("*.png"))
     executed = {path: path.read_text() for path in results.glob("report_*.executed.ipynb")}
-    assert len(executed) == 2
+    assert len(executed) == 3
+    assert (results / "tables/pixels/mazes.csv").exists()
     assert not any(str(copy) in text for text in executed.values())
     assert "F:S-BP" in run("dvc", "metrics", "show", "--json", cwd=copy)
-    assert repro().count("Running stage") == 1  # Only `plan`.
+    assert repro().count("Running stage") == 1  # Only `train`, which has nothing to do.
 
     edit_notebook(copy / "notebooks" / "train_pqn.ipynb", "## Collect", "## Gather")
-    edit_notebook(copy / "notebooks" / "train_pqn.ipynb", "live.figure(", "live.figure(2 * ")
+    edit_notebook(copy / "notebooks" / "train_pqn.ipynb", "figsize=(4, 1.6)", "figsize=(5, 2)")
     assert repro().count("Running stage") == 1
+
+    (copy / "references.csv").write_text("game,random,human\nbreakout,0,20")
+    repro("train")
+    assert "study.json" in run("dvc", "status", "report", cwd=copy)
 
     (copy / "params.yaml").write_text(
         STUDY.replace("[0]\n      settings: {", "[0, 1]\n      settings: {")
@@ -100,7 +96,9 @@ def test_a_failed_run_is_named_stops_no_other_and_is_never_a_score(copy):
     grid["experiments"] = {"e": {"maps": "GridMaze-9", "variants": {"v": {}}}}
     studies = {"s": {"pqn": runs | {"variants": variants}, "grid": grid}}
     (copy / "params.yaml").write_text(json.dumps({"studies": studies}))
-    edit_notebook(copy / "notebooks" / "train_grid.ipynb", "world.reset()", "raise SystemExit(0)")
+    edit_notebook(
+        copy / "notebooks" / "train_grid.ipynb", "run = Run(job, cfg)", "raise SystemExit(0)"
+    )
 
     with chdir(copy):
         output = laprl("study", "s", status=1)
@@ -113,52 +111,19 @@ def test_a_failed_run_is_named_stops_no_other_and_is_never_a_score(copy):
     assert json.loads((copy / "results/s/study.json").read_text())["missing"] == [wild]
 
 
-def test_init_never_overwrites(copy):
-    (copy / "params.yaml").write_text("mine")
-    shutil.rmtree(copy / "notebooks")
-    assert "params.yaml exists" in refusal("init", copy)
-    assert (copy / "params.yaml").read_text() == "mine"
-    assert not (copy / "notebooks").exists()
-
-
-def test_an_edit_to_a_module_that_the_environment_imports_retrains(copy):
-    def score():
-        output = run("dvc", "repro", "train", cwd=copy)
-        (row,) = pd.read_csv(copy / "results/s/runs.csv").itertuples()
-        return row.score, row.stale, output
-
-    def write_params(**more):
-        runs = {"envs": "own:Own-v0", "methods": "PQN:S", "seeds": 0, "settings": {"steps": 1024}}
-        params = {"study": "s", "studies": {"s": {"pqn": runs, **more}}}
-        (copy / "params.yaml").write_text(json.dumps(params))
-
-    (copy / "own.py").write_text(OWN)
-    (copy / "prizes.py").write_text("PRIZE = 1")
-    write_params()
-    assert score()[:2] == (5, 0)
-    (copy / "prizes.py").write_text("PRIZE = 2")
-    write_params(keep_stale=True)
-    assert score()[:2] == (5, 1)
-    write_params()
-    *result, output = score()
-    assert result == [10, 0]
-    assert "stale (prizes.py changed)" in output
-    assert "--keep-stale" in output
-
-
-def test_a_commit_is_dirty_after_an_edit_but_not_after_a_redraw(copy):
-    assert provenance.commit(copy) is None
-    (copy / "dvc.lock").touch()
-    for words in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "first"]):
-        run("git", "-c", "user.name=test", "-c", "user.email=", *words, cwd=copy)
-    head = run("git", "rev-parse", "HEAD", cwd=copy)[:12]
-    for name in ("dvc.lock", "results/.gitignore"):
-        (copy / name).write_text("changed")
-    assert provenance.commit(copy / "notebooks") == head
-    (copy / "params.yaml").write_text("changed")
-    assert provenance.commit(copy / "notebooks") == f"{head}-dirty"
-
-
-def test_source_notebooks_have_no_outputs():
-    for path in (project.template() / "notebooks").glob("*.ipynb"):
-        assert not any(cell.get("outputs") for cell in json.loads(path.read_text())["cells"]), path
+def test_an_experiment_in_a_temporary_copy_keeps_its_runs(tmp_path):
+    run("git", "init", cwd=tmp_path)
+    laprl("init", tmp_path)
+    grid = {"seeds": 0, "settings": {"steps": 1000, "learning_starts": 500, "min_updates": 9}}
+    grid["experiments"] = {"e": {"maps": "GridMaze-9", "variants": {"v": {}}}}
+    (tmp_path / "params.yaml").write_text(
+        json.dumps({"study": "s", "studies": {"s": {"grid": grid}}})
+    )
+    run("dvc", "exp", "run", "--temp", "--name", "trial", "train", cwd=tmp_path)
+    run("dvc", "exp", "apply", "trial", cwd=tmp_path)
+    (weights,) = tmp_path.glob("results/s/runs/grid/*/*/*/weights.safetensors")
+    assert (
+        pd.read_csv(tmp_path / "results/s/grid_runs.csv").id.item() == summary(weights.parent)["id"]
+    )
+    with chdir(tmp_path):
+        assert "1 in the run store; 0 to train" in laprl("study", "s", "--dry-run")

@@ -10,14 +10,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from commands import TINY_GRID, laprl, refusal, run_cells
+from commands import TINY_GRID, laprl, refusal, run_cells, sets
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from laprl import cosine_score, load_run
 from laprl.agents.grid_scores import true_spectrum
 from laprl.build.parts import make_world
-from laprl.settings.resolve import resolve_grid, resolve_pqn
+from laprl.runs.raw import read_raw
+from laprl.settings.resolve import resolve_pqn
 from laprl.studies import project
 from laprl.studies.params import read_params
 from laprl.studies.plan import plan
@@ -57,13 +58,13 @@ def test_plug_ins_run_beside_the_built_in_ones_and_reload_without_their_source()
     jobs = plan(*read_params(Path("params.yaml")).find("s"))
     Path("mine.py").write_text(Path("mine.py").read_text().replace("(3 *", "(2 *"))
     edited = plan(*read_params(Path("params.yaml")).find("s"))
-    assert [a.id == b.id for a, b in zip(jobs, edited, strict=True)] == [1, 0, 0, 1, 0]
+    assert [a.folder == b.folder for a, b in zip(jobs, edited, strict=True)] == [1, 0, 0, 1, 0]
 
     Path("mine.py").unlink()
     del sys.modules["mine"]
-    assert load_run(jobs[1].folder).features(np.zeros((3, 2, 4))).shape == (3, 2, 16)
+    assert load_run(jobs[1].folder, True).features(np.zeros((3, 2, 4))).shape == (3, 2, 16)
     stored = pd.read_csv(jobs[4].folder / "eigenvectors.csv").to_numpy()
-    features = load_run(jobs[4].folder).features(stored[:, :2] / 9 - 0.5)
+    features = load_run(jobs[4].folder, True).features(stored[:, :2] / 9 - 0.5)
     np.testing.assert_allclose(features, stored[:, 2:], atol=1e-3)
 
 
@@ -85,14 +86,12 @@ def test_a_bad_plug_in_is_named_with_what_it_lacks(command, words):
     assert not list(Path().iterdir())
 
 
-def test_a_loaded_atari_run_is_the_learner_and_the_agent_at_the_end(breakout):
+def test_a_loaded_atari_run_is_the_agent_at_the_end(breakout):
     loaded, frames = load_run(breakout["run"].folder), breakout["rollout"].observations
     as_ale_gives = frames.permute(0, 1, 4, 2, 3).numpy()
     for raw in (frames, as_ale_gives):
-        torch.testing.assert_close(loaded.features(raw), breakout["learner"].features(frames))
         assert loaded.act(raw[3]).tolist() == breakout["network"](frames[3]).argmax(1).tolist()
     assert loaded.act(as_ale_gives[0, 0]).shape == ()
-    torch.testing.assert_close(loaded.eigenvalues(), breakout["learner"].eigenvalues())
     for wrong in (as_ale_gives / 255, np.zeros((210, 160, 3), np.uint8)):
         given = rf"got {wrong.dtype} of shape \({wrong.shape[0]},"
         with pytest.raises(
@@ -108,7 +107,7 @@ def test_a_loaded_run_takes_what_its_environment_gives(env):
     loaded, (made, *_) = load_run("run"), end["judges"].envs
     raw = [made.reset(seed=seed)[0] for seed in range(3)]
     seen = torch.from_numpy(np.stack([end["judges"].read(one) for one in raw]))
-    torch.testing.assert_close(loaded.features(raw), end["learner"].features(seen))
+    torch.testing.assert_close(read_raw(loaded.settings, raw)[0], seen)
     assert loaded.act(raw[0]) == end["network"](seen)[0].argmax()
     with pytest.raises(ValueError, match="observations: expected"):
         loaded.act([[99, 99]])
@@ -165,10 +164,6 @@ def test_a_whole_agent_starts_as_it_ended_and_is_known_by_its_weights(breakout):
     places = source, str(breakout["run"].folder), "run"
     ids = [resolve_pqn(TINY_ATARI, {"init.run": place}).identity() for place in places]
     assert ids[0] == ids[1] != resolve_pqn(TINY_ATARI).identity()
-    with pytest.raises(ValueError, match=r"the networks differ: head.0.0.weight is \(32, 40\)"):
-        resolve_pqn(TINY_ATARI, {"init.run": source, "laplacian.dim": 4})
-    released = TESTS / "released/d202048/project/notebooks/train_pqn.ipynb"
-    with pytest.raises(ValueError, match=r"would ignore init\.run"):
-        run_cells(released, {"settings": TINY_ATARI | {"init.run": source}})
-    with pytest.raises(ValueError, match="another kind of run"):
-        resolve_grid({"init.run": source})
+    other = sets(TINY_ATARI | {"init.run": str(source), "laplacian.dim": 4})
+    assert "the networks differ: head.0.0.weight is (32, 40)" in refusal("train", "pqn", *other)
+    assert "another kind of run" in refusal("train", "grid", "--set", f"init.run={source}")

@@ -28,7 +28,8 @@ def test_lambda_returns_by_hand(terminal, timed_out, expected):
 
 def test_a_time_limit_bootstraps_from_the_state_reached_not_the_next_start():
     envs = Gym(lambda: GridWorld("." * 200, slip=0, episode_steps=2), 2)
-    rollout = Rollout(envs.reset(np.array([1, 2])), 3, (0,), torch.device("cpu"))
+    rollout = Rollout([envs], 3, (0,), torch.device("cpu"))
+    rollout.start_games(np.random.default_rng(1))
     rollout.begin()
     right, every = np.array([3, 3]), slice(0, 2)
     for t in range(3):

@@ -1,4 +1,5 @@
 from itertools import permutations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -70,7 +71,9 @@ def test_stored_features_and_all_action_film_change_nothing(name):
     network, states, actions = small(name)
     values, features = network.act(states)
     shape = (0,) if features is None else features.shape[1:]
-    rollout = Rollout(states.numpy(), 1, shape, torch.device("cpu"))
+    envs = SimpleNamespace(num_envs=12, reset=lambda _: states.numpy())
+    rollout = Rollout([envs], 1, shape, torch.device("cpu"))
+    rollout.start_games(np.random.default_rng(0))
     rollout.begin()
     rollout.record_choice(0, slice(0, 12), values.numpy(), features, actions.numpy(), 1)
     rows = np.arange(12, dtype=np.float32)[None]

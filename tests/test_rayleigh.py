@@ -19,7 +19,7 @@ from laprl import (
     wide_read_out,
 )
 from laprl.agents.encoders import Branch, dense_encoder
-from laprl.agents.whitening import Whitening
+from laprl.agents.whitening import Whitening, kept_white
 from laprl.laplacian.graph import Pairs
 from laprl.laplacian.readout import feature_drift
 
@@ -158,7 +158,7 @@ def test_whitened_features_drift_no_more_than_allos():
         learner, steps = LaplacianLearner(branch, objective, lr=1e-3), []
         for _ in range(150):
             frames, before = circle[ring_walks(rng)], learner.encode(circle)
-            with branch.kept_white(frames.flatten(0, 1)):
+            with kept_white(branch, frames.flatten(0, 1)):
                 learner.update(temporal_pairs(frames, np.zeros((32, 16), bool)))
             steps.append(feature_drift(before, learner.encode(circle)))
         drift[objective.whitens] = np.array(steps[3:])  # The first few find the Gram matrix.

@@ -1,17 +1,15 @@
 from pathlib import Path
 
 import pytest
-from commands import refusal
+from commands import laprl, refusal
 
-from laprl.launch.runs import status
+from laprl.runs import sources
 from laprl.settings.errors import UserError
-from laprl.settings.resolve import resolve_grid, resolve_pqn
-from laprl.settings.schema import parse_overrides
-from laprl.studies import project
-from laprl.studies.params import Executor, Study, read_params
+from laprl.settings.resolve import resolve_features, resolve_grid, resolve_pqn
+from laprl.studies.params import Study, read_params
 from laprl.studies.plan import chains, plan
 
-PARAMS = read_params(project.template() / "params.yaml")
+PARAMS = read_params(sources.TEMPLATE / "params.yaml")
 pytestmark = pytest.mark.usefixtures("elsewhere")
 
 
@@ -54,6 +52,18 @@ pytestmark = pytest.mark.usefixtures("elsewhere")
         ("train pqn --env odd_envs:TwoRewards-v0", ["reward", "one number"]),
         ("train pqn --env CartPole-v1 --set observation.layout=channels_last", ["no pictures"]),
         ("train pqn --set device=cuda:99", ["cuda:99", "not available"]),
+        ("train pqn --env minatar:breakout --set atari.sticky=0", ["no effect", "minatar.sticky?"]),
+        ("train pqn --env CartPole-v1 --set atari.sticky=0.25", ["no effect", "CartPole-v1"]),
+        ("train pqn --set init.part=laplacian", ["no effect", "init.run"]),
+        ("train pqn --method PQN:S --set laplacian.lr=0.1", ["no effect", "did you mean lr?"]),
+        ("train pqn --method PQN:S --set laplacian.control=wide", ["no Laplacian branch"]),
+        ("train pqn --method F:S-BP --set laplacian.clip=4", ["no importance weights"]),
+        ("train pqn --set laplacian.pretrain_decay=true", ["no pretraining"]),
+        ("train grid --set buffer_episodes=5", ["remedies.policy_corrected=false"]),
+        ("train grid --agent dqn --set ppo.lr=0.1", ["agent=ppo?"]),
+        ("train grid --set dual_lr=0.1", ["agdo has no duals"]),
+        ("train grid --set control=wide --set encoder.lr=0.1", ["no gradient step"]),
+        ("train features --set method=PQN:S", ["needs rewards"]),
         ("study quick --only nothing", ["'nothing'", "seed 0"]),
         ("study papr", ["'papr'", "'paper'"]),
         ("report --study quick", ["no results"]),
@@ -99,6 +109,10 @@ def test_params_as_people_type_them():
         ("studies: {s: {pqn: {envs: [pong, Pong], seeds: [0]}}}", "twice"),
         ("studies: {s: {pqn: {envs: [pong], seeds: [0], settings: {seed: 1}}}}", "`seeds`"),
         (f"studies: {{s: {{pqn: {{envs: [pong], seeds: {list(range(2001))}}}}}}}", "20,010 runs"),
+        (
+            "studies: {s: {pqn: {envs: CartPole-v1, seeds: 0, sweep: {atari.sticky: [0, 1]}}}}",
+            "atari.sticky would have no effect",
+        ),
         ("studies: &a {s: *a}", "line 1: the anchor &a refers to itself"),
         ("a: &a {<<: *a}", "refers to itself"),
         (
@@ -127,13 +141,16 @@ def test_bad_params(text, words):
 def test_every_shipped_study_plans_and_its_settings_resolve_to_themselves(name):
     jobs = plan(*PARAMS.find(name))
     for job in jobs[:: len(jobs) // 20 + 1]:
-        if resolve := {"pqn": resolve_pqn, "grid": resolve_grid}.get(job.kind):
+        if resolve := {"pqn": resolve_pqn, "features": resolve_features, "grid": resolve_grid}.get(
+            job.kind
+        ):
             assert resolve(job.settings.model_dump(mode="json")) == job.settings
 
 
 def test_the_paper_study_is_the_papers():
     jobs = plan(*PARAMS.find("paper"))
-    assert "pqn: 0 done, 1,150 missing" in status("paper", jobs, Executor())
+    status = laprl("study", "paper", "--dry-run")
+    assert "pqn: 1,150 planned; 0 in the tables" in status and "no pace is measured yet" in status
     settings = jobs[0].settings
     assert (settings.steps, settings.rollout_size, settings.laplacian.dim) == (5e7, 4096, 512)
     grids = [job.settings for job in jobs if job.kind == "grid"]
@@ -144,11 +161,11 @@ def test_the_paper_study_is_the_papers():
 def test_the_small_preset_alone_gives_laplacian_only_methods_their_own_settings():
     def chosen(method, **given):
         settings = resolve_pqn({"env": "breakout", "method": method, **given})
-        return settings.laplacian.dim, settings.epochs, settings.laplacian.hops
+        return settings.laplacian.dim, settings.epochs
 
-    assert chosen("l:sa-uni") == chosen("L:S-BP") == (256, 8, 3)
-    assert chosen("F:SA-UNI") == chosen("PQN:S-2x") == (32, 2, 3)
-    assert chosen("L:S-BP", laplacian={"dim": 8}, epochs=1) == (8, 1, 3)
+    assert chosen("l:sa-uni") == chosen("L:S-BP") == (256, 8)
+    assert chosen("F:SA-UNI") == chosen("PQN:S-2x") == (32, 2)
+    assert chosen("L:S-BP", laplacian={"dim": 8}, epochs=1) == (8, 1)
     for other in ({"preset": "paper"}, {"env": "CartPole-v1"}, {"env": "grid:GridRoom-4"}):
         assert chosen("L:S-BP", **other) == chosen("F:S-BP", **other)
 
@@ -161,7 +178,7 @@ def test_identity_follows_what_decides_the_result():
             "seeds": [0],
             "settings": settings,
         }
-        return [job.id for job in plan("s", Study.parse({"pqn": study}))]
+        return [job.folder for job in plan("s", Study.parse({"pqn": study}))]
 
     assert ids(threads=3, device="cpu", checkpoint_seconds=1) == ids()
     assert not set(ids(lr=2e-3)) & set(ids())
@@ -192,14 +209,20 @@ def test_two_maps_with_one_file_name_stay_two():
     assert len({job.folder for job in jobs}) == 8
 
 
-def test_an_ale_id_says_which_rules_apply(caplog):
-    resolve_pqn({"env": "pong"})
-    assert not caplog.messages
-    assert resolve_pqn({"env": "ALE/Pong-v5"}).atari.sticky == 0
-    (line,) = caplog.messages
-    own = parse_overrides([line.split("'")[-2]])
-    assert resolve_pqn({"env": "ALE/Pong-v5"}, own).atari.sticky == 0.25
-    assert len(caplog.messages) == 1
+def test_an_ale_id_brings_its_sticky_actions_and_stays_apart_from_the_bare_game():
+    names = ["pong", "ALE/Pong-v5", "BreakoutNoFrameskip-v4", "Boxing-v0"]
+    jobs = plan("s", Study.parse({"pqn": {"envs": names, "methods": "PQN:S", "seeds": 0}}))
+    played = {job.keys["game"]: job.settings.atari.sticky for job in jobs}
+    assert played == {"pong": 0, "ALE/Pong-v5": 0.25, "breakout": 0, "boxing": 0.25}
+    assert resolve_pqn({"env": "ALE/Pong-v5", "atari.sticky": 0.1}).atari.sticky == 0.1
+
+
+def test_a_shared_setting_need_suit_only_some_runs():
+    pqn = {"envs": ["pong", "CartPole-v1"], "methods": ["PQN:S", "L:S-BP"], "seeds": 0}
+    pqn["settings"] = {"atari.sticky": 0.5, "laplacian.control": "whitened"}
+    runs = [job.settings for job in plan("s", Study.parse({"pqn": pqn}))]
+    assert [run.atari.sticky for run in runs] == [0.5, 0.5, 0, 0]
+    assert [run.laplacian.control for run in runs] == ["none", "whitened"] * 2
 
 
 def test_allos_dual_rate_is_that_of_the_authors_code_under_our_half():

@@ -16,7 +16,7 @@ from safetensors.torch import load_file
 from laprl.agents.encoders import ImageEncoder
 from laprl.agents.optimizer import FusedRAdam
 from laprl.runs import store
-from laprl.runs.checkpoint import load_state, save_state
+from laprl.runs.tensors import load_state, save_state
 
 LONG_GRID = TINY_GRID | {"steps": 40_000, "log_points": 80, "objective": "allo", "dim": 4}
 OFTEN = {"checkpoint_seconds": 0}
@@ -77,7 +77,7 @@ def test_four_kills_and_two_signals_change_no_bit(uninterrupted, tmp_path):
     for number in (signal.SIGINT, signal.SIGTERM):
         status, output = interrupt(grid(tmp_path, LONG_GRID), tmp_path, number)
         assert status == 130, output
-        assert load_state(tmp_path / store.CHECKPOINT)["state"]["done"] == rows(tmp_path)
+        assert load_state(tmp_path / store.CHECKPOINT)["done"]["train"] == rows(tmp_path)
     assert not (tmp_path / store.SUMMARY).exists()
     laprl(*command[1:])
     assert summary(tmp_path)["resumes"] == 6
@@ -115,7 +115,8 @@ def test_dqn_and_the_episode_buffer_resume_bit_for_bit(tmp_path):
 
 
 def test_a_pqn_run_whose_launcher_alone_is_killed_resumes(tmp_path):
-    settings = {"steps": 30_720, "evaluation.episodes": 1} | OFTEN
+    """No periodic checkpoint falls due, so its kernel must have saved one on its own."""
+    settings = {"steps": 30_720, "evaluation.episodes": 1}
     command = "laprl", "train", "pqn", "--env", "CartPole-v1", "--out", tmp_path, *sets(settings)
     launcher = start(*command)
     wait_for(lambda: rows(tmp_path) >= 3)
@@ -154,6 +155,6 @@ def test_a_convolutional_networks_optimiser_resumes_exactly(tmp_path):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "record").write_text(json.dumps({"format": 2}))
-    with pytest.raises(ValueError, match="format 2"):
+    (tmp_path / "record").write_text(json.dumps({"format": 3}))
+    with pytest.raises(ValueError, match="format 3"):
         store.read_record(tmp_path / "record")

@@ -6,12 +6,14 @@ import shutil
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from commands import TINY_GRID, edit_notebook, laprl, refusal, start, wait_for
 
+from laprl.runs import sources
 from laprl.studies import project
 from laprl.studies.params import read_params
 from laprl.studies.plan import matching, plan
@@ -67,7 +69,11 @@ def test_three_partial_launches_give_the_tables_of_one(whole):
         assert len(list(RESULTS.rglob("summary.json"))) == trained
         shutil.rmtree(RESULTS / "runs")
     assert contents() == contents(whole)
-    assert "grid: 2 done, 0 missing" in laprl("study", "s", "--missing", "--dry-run")
+    assert (
+        "grid: 2 planned; 2 in the tables, 0 of them stale; 0 in the run store; 0 to train"
+        in laprl("study", "s", "--missing", "--dry-run")
+    )
+    assert "of training at the pace that the tables record" in laprl("study", "s", "--dry-run")
 
 
 def test_a_killed_study_leaves_every_committed_row_and_figure():
@@ -90,10 +96,10 @@ def test_a_kill_between_two_tables_loses_no_row(whole, monkeypatch):
     write_params()
     shutil.copytree(whole, RESULTS)
     name, study = read_params(Path("params.yaml")).find("s")
-    jobs, replace = plan(name, study), Path.replace
+    jobs, move = plan(name, study), Path.replace
     for survivors in range(8):
         left = iter(range(survivors))
-        monkeypatch.setattr(Path, "replace", lambda *p, left=left: (next(left), replace(*p)))
+        monkeypatch.setattr(Path, "replace", lambda *p, left=left: (next(left), move(*p)))
         with pytest.raises(StopIteration):
             Tables(name, study, jobs, RESULTS).update(jobs)
         assert contents() == contents(whole)
@@ -112,14 +118,16 @@ def test_launches_that_end_together_all_get_their_rows_in(whole):
 
 @pytest.mark.usefixtures("clone")
 def test_rows_of_other_code_are_kept_and_marked_and_those_of_other_settings_are_not():
-    shutil.copytree(project.template() / "notebooks", "notebooks")
+    shutil.copytree(sources.TEMPLATE / "notebooks", "notebooks")
     edit_notebook(project.notebook("train_grid"), "world.reset()", "world.reset(); pass")
-    assert "stale (train_grid.ipynb changed)" in laprl("study", "s", "--dry-run")
+    assert "stale (notebooks/train_grid.ipynb changed)" in laprl("study", "s", "--dry-run")
     assert "complete; 2 runs are marked stale" in laprl("study", "s", "--keep-stale")
     assert pd.read_csv(RESULTS / "grid_runs.csv").stale.tolist() == [1, 1]
     assert pd.read_csv(RESULTS / "runs.csv").stale.tolist() == [0]
     write_params(slip=0.1)
-    assert "grid: 0 done, 2 missing" in laprl("study", "s", "--keep-stale", "--dry-run")
+    assert "2 of them stale; 0 in the run store; 2 to train" in laprl(
+        "study", "s", "--keep-stale", "--dry-run"
+    )
 
 
 @pytest.mark.usefixtures("clone")
@@ -144,6 +152,8 @@ def test_a_pattern_takes_whole_words_where_it_can():
     assert {job.keys["method"] for job in matching(jobs, "pqn:s")} == {"PQN:S"}
     assert {job.keys["method"] for job in matching(jobs, "L:*-BP")} == {"L:S-BP", "L:SA-BP"}
     assert {job.keys["game"] for job in matching(jobs, "break")} == {"breakout"}
+    swept = [replace(jobs[0], label=f"e: encoder.hidden={h} on a?, seed 0") for h in ([32], [3])]
+    assert [matching(swept, job.label) for job in swept] == [swept[:1], swept[1:]]
 
 
 @pytest.mark.usefixtures("clone")

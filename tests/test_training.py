@@ -36,7 +36,7 @@ def train_pqn(folder, env, steps, settings):
 @pytest.fixture(scope="module")
 def breakout(tmp_path_factory):
     folder = tmp_path_factory.mktemp("a folder with spaces")
-    return folder, train_pqn(folder, "ALE/Breakout-v5", 256, TINY_ATARI | {"device": "cpu"})
+    return folder, train_pqn(folder, "BreakoutNoFrameskip-v4", 256, TINY_ATARI | {"device": "cpu"})
 
 
 def test_the_same_seed_gives_the_same_run(breakout, tmp_path):
@@ -136,4 +136,4 @@ def test_a_grid_run_can_be_scored_again_from_its_files(tmp_path):
     cosine = cosine_score(vectors.iloc[:, 2:], exact_spectrum(chain)).mean()
     assert result["cosine"] == pytest.approx(cosine, abs=1e-9)
     assert cosine > 0.9
-    assert json.loads((tmp_path / "run" / "config.json").read_text())["format"] == 1
+    assert json.loads((tmp_path / "run" / "config.json").read_text())["format"] == 2

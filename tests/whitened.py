@@ -31,3 +31,9 @@ class Squashing(torch.nn.Module):
 
 class Empty(laprl.Objective):
     pass
+
+
+class Boastful(Whitened):
+    def loss(self, batch):
+        self.log(reward=123.0, drift=7.0)
+        return super().loss(batch)

@@ -8,16 +8,14 @@ from typing import Annotated, Any
 import typer
 
 from laprl.launch.runs import IncompleteError, launch
-from laprl.launch.study import run_study
+from laprl.launch.study import check_marks, run_study
 from laprl.runs import store
 from laprl.settings.errors import UserError, choose
-from laprl.settings.kinds import GridSettings, PQNSettings
-from laprl.settings.resolve import resolve_grid, resolve_pqn
 from laprl.settings.schema import layer, parse_overrides
 from laprl.settings.yaml import read_yaml
+from laprl.studies import init as working_copy
 from laprl.studies import project
 from laprl.studies.params import Executor, Report, Study, read_params
-from laprl.studies.plan import plan
 from laprl.studies.single import single
 
 app = typer.Typer(
@@ -50,19 +48,42 @@ def train_pqn(
     out: Out = None,
     study: Defaults = None,
     sets: Sets = None,
-    preset: Annotated[Text, typer.Option(help="paper, small, control or maze.")] = None,
+    preset: Annotated[Text, typer.Option(help="paper, small, minatar, control or maze.")] = None,
     keep_stale: KeepStale = False,
 ) -> None:
     """PQN, with or without Laplacian features."""
     words = {"env": env, "method": method, "preset": preset}
-    given = layer(
-        _study_defaults(study, "pqn"), *_given(words, {"seed": seed, "steps": steps}, sets)
-    )
-    summary, folder = _train(resolve_pqn(given), out, keep_stale, given)
+    given = _given(words, {"seed": seed, "steps": steps}, sets)
+    summary, folder = _train("pqn", given, out, keep_stale, study)
     notes = [f"{summary['distinct']} distinct"] if "distinct" in summary else []
     notes += [f"{summary['capped']} cut at the cap"] if summary["capped"] else []
     games = f"{summary['episodes']} games" + (f" ({', '.join(notes)})" if notes else "")
     print(f"score {summary['score']:g} over {games}; see {folder}")
+
+
+@train.command("features")
+def train_features(
+    env: Annotated[Text, typer.Option(help="An ALE game, a Gymnasium id or grid:NAME.")] = None,
+    objective: Annotated[Text, typer.Option(help="allo, agdo, rayleigh, gdo or ggdo.")] = None,
+    seed: Seed = None,
+    steps: Steps = None,
+    out: Out = None,
+    study: Defaults = None,
+    sets: Sets = None,
+    keep_stale: KeepStale = False,
+) -> None:
+    """Laplacian features from random play, without reward."""
+    given = _given(
+        {"env": env, "laplacian.objective": objective}, {"seed": seed, "steps": steps}, sets
+    )
+    summary, folder = _train("features", given, out, keep_stale, study)
+    if "fresh_roughness" in summary:
+        print(
+            "roughness {fresh_roughness:.3f}, and {untrained_roughness:.3f} untrained".format(
+                **summary
+            )
+        )
+    print(f"features from {summary['steps']:,} steps; see {folder}")
 
 
 @train.command("grid")
@@ -80,10 +101,8 @@ def train_grid(
 ) -> None:
     """Online Laplacian learning on a grid world, scored against exact eigenvectors."""
     words = {"map": map, "agent": agent, "objective": objective, "preset": preset}
-    given = layer(
-        _study_defaults(study, "grid"), *_given(words, {"seed": seed, "steps": steps}, sets)
-    )
-    summary, folder = _train(resolve_grid(given), out, keep_stale, given)
+    given = _given(words, {"seed": seed, "steps": steps}, sets)
+    summary, folder = _train("grid", given, out, keep_stale, study)
     print(
         f"cosine {summary['cosine']:.4f} (raw network {summary['raw_cosine']:.4f}, "
         f"buffer {summary['buffer_cosine']:.4f}) after {summary['updates']:,} updates; see {folder}"
@@ -95,10 +114,13 @@ def train_grid(
 @app.command("study")
 def train_study(
     name: str,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what is missing.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what it would do.")] = False,
     keep_stale: KeepStale = False,
     missing: Annotated[
         bool, typer.Option("--missing", help="Train only what the tables have no row for.")
+    ] = False,
+    outdated: Annotated[
+        bool, typer.Option("--outdated", help="Train only what has no row, or a stale one.")
     ] = False,
     only: Annotated[
         list[str] | None,
@@ -107,19 +129,9 @@ def train_study(
 ) -> None:
     """Train every missing run of a study in params.yaml, and enter it in the study's CSVs."""
     params = read_params(project.params_file())
-    flags = {"keep_stale": keep_stale, "missing": missing, "dry_run": dry_run}
+    flags = {"keep_stale": keep_stale, "missing": missing, "outdated": outdated, "dry_run": dry_run}
     name, study = params.find(name)
     print(run_study(name, study, params.executor, only=only or (), **flags))
-
-
-@app.command("plan", hidden=True)
-def write_plan(name: str) -> None:
-    """The pipeline's first stage: the identities of a study's runs."""
-    name, study = read_params(project.params_file()).find(name)
-    runs = {job.label: job.id for job in plan(name, study)}
-    project.results(name).mkdir(parents=True, exist_ok=True)
-    record = {"note": study.note, "keep_stale": study.keep_stale, "runs": runs}
-    store.write_record(project.results(name) / "plan.json", record)
 
 
 @app.command()
@@ -134,7 +146,7 @@ def report(
     part: Annotated[Text, typer.Option(help="Of a study: atari, grid, pixels or theory.")] = None,
 ) -> None:
     """Tables and figures, from a scores file or from a study."""
-    from laprl.launch.reports import NOTEBOOKS, check_marks, report_scores, report_study
+    from laprl.launch.reports import NOTEBOOKS, report_scores, report_study
 
     given = {"references": references, "resamples": resamples}
     given = {name: value for name, value in given.items() if value is not None}
@@ -145,19 +157,28 @@ def report(
         out = out or project.results(name)
         parts = [choose("part", part, NOTEBOOKS)] if part else found.parts()
         options = Report.parse(found.report.model_dump() | given)
-        report_study(project.results(name), out, options, parts)
         if parts != ["theory"]:
             check_marks(name, found)
+        report_study(project.results(name), out, options, parts)
     else:
         raise UserError("give either --scores FILE --out DIR, or --study NAME")
     print(f"tables and figures are in {out}")
 
 
 @app.command()
-def init(folder: Path) -> None:
+def init(
+    folder: Annotated[Path, typer.Argument()] = Path(),
+    upgrade: Annotated[
+        bool,
+        typer.Option("--upgrade", help="Renew its notebooks and dvc.yaml, keeping your edits."),
+    ] = False,
+) -> None:
     """Make a working copy of the notebooks, params.yaml and dvc.yaml."""
-    project.init(folder)
-    print(f"run `dvc repro` in {folder}")
+    if upgrade:
+        print(*working_copy.upgrade(folder), sep="\n")
+    else:
+        working_copy.init(folder)
+        print(f"run `dvc repro` in {folder}")
 
 
 class Notices(logging.Handler):
@@ -184,10 +205,12 @@ def main() -> None:
         sys.exit(error.status if isinstance(error, IncompleteError) else 2)
 
 
-def _given(words: dict[str, Text], numbers: dict[str, Text], sets: list[str] | None) -> list[Any]:
+def _given(
+    words: dict[str, Text], numbers: dict[str, Text], sets: list[str] | None
+) -> dict[str, Any]:
     flags = {name: word for name, word in words.items() if word is not None}
     flags |= {name: read_yaml(n, f"--{name}") for name, n in numbers.items() if n is not None}
-    return [flags, parse_overrides(sets or [])]
+    return layer(flags, parse_overrides(sets or []))
 
 
 def _find_study(name: str) -> tuple[str, Study]:
@@ -198,15 +221,15 @@ def _study_defaults(name: Text, kind: str) -> dict[str, Any]:
     if name is None:
         return {}
     name, study = _find_study(name)
-    section = study.pqn if kind == "pqn" else study.grid
+    section = getattr(study, kind)
     if section is None:
         raise UserError(f"study {name} has no {kind} runs to take defaults from")
-    return section.settings
+    return dict(section.settings)
 
 
 def _train(
-    settings: PQNSettings | GridSettings, out: Path | None, keep_stale: bool, given: dict[str, Any]
+    kind: str, given: dict[str, Any], out: Path | None, keep_stale: bool, study: Text
 ) -> tuple[dict[str, Any], Path]:
-    job = single(settings, out, keep_stale, given)
+    job = single(kind, given, out, keep_stale, _study_defaults(study, kind))
     launch([job], Executor(), job.folder)
     return store.read_record(job.folder / store.SUMMARY), job.folder

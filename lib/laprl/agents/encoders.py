@@ -1,15 +1,12 @@
 """State encoders, FiLM, and the branch that joins them."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-
-from laprl.agents.whitening import Whitening
-from laprl.laplacian.encoding import evaluating
 
 ATARI_LAYERS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
 """(channels, kernel, stride) of each convolution."""
@@ -18,7 +15,7 @@ SMALL_IMAGE_LAYERS = ((16, 3, 1),)
 
 
 def dense(inputs: int, outputs: int) -> nn.Sequential:
-    """Linear with He-normal weights, LayerNorm, ReLU."""
+    """Build a linear layer with He-normal weights, followed by LayerNorm and ReLU."""
     return nn.Sequential(_he(nn.Linear(inputs, outputs)), nn.LayerNorm(outputs), nn.ReLU(True))
 
 
@@ -39,7 +36,7 @@ def default_encoder(
 
 
 class ImageEncoder(nn.Module):
-    """uint8 (batch, height, width, channels) to (batch, width of the dense layer).
+    """PQN's encoder of pictures: from batch × height × width × channels to batch × `width`.
 
     Each convolution is followed by LayerNorm over channels and ReLU. Activations stay channels
     last throughout, so no layer copies them into another layout.
@@ -99,8 +96,9 @@ class PictureEncoder(nn.Module):
 
 
 class Rescaled(nn.Module):
-    """An encoder of vectors whose `loose` entries, which have no real bounds, are divided by twice
-    their recent root mean square.
+    """Scales the entries of a vector that have no real bounds, and then encodes it.
+
+    Each `loose` entry is divided by twice its recent root mean square.
     """
 
     RATE, LIMIT = 0.1, 10
@@ -121,14 +119,17 @@ class Rescaled(nn.Module):
 
     @torch.no_grad()
     def recentre(self, vectors: Tensor, rate: float) -> None:
-        """Follow `vectors`. The first batch holds only starts, which say little of the range."""
+        """Update the scales. The first batch is skipped: starts say little of the range."""
         if self.batches:
             self.square.lerp_(vectors.square().mean(0), (1 / self.batches).clamp(min=self.RATE))
         self.batches += 1
 
 
 class FiLM(nn.Module):
-    """f(s, a) = α(e_a) ⊙ e_s + β(e_a), for the given actions or for all from one e_s."""
+    """Turns a state's embedding e_s into a state-action's: f(s, a) = α(e_a) ⊙ e_s + β(e_a).
+
+    Without `actions` it gives the embeddings of all of them, as batch × actions × width.
+    """
 
     EMBEDDING = 64
 
@@ -159,29 +160,11 @@ class Branch(nn.Module):
         self.encoder, self.film, self.autocast = encoder, film, bfloat16
         self.output = nn.Identity() if dim is None else nn.Linear(width, dim)
         self.width = dim or width
-        self.whitening: Whitening | None = None
+        self.whitening: nn.Module | None = None
 
     def recentre(self, observations: Tensor, rate: float) -> None:
         if isinstance(self.encoder, ImageEncoder | Rescaled):
             self.encoder.recentre(observations, rate)
-
-    @contextmanager
-    def kept_white(self, observations: Tensor) -> Iterator[None]:
-        """Around a change to the branch. Its whitening, if any, follows on some `observations`."""
-        if self.whitening is None:
-            yield
-            return
-        rows = min(len(observations), max(4 * self.width, 128))
-        sample = observations[torch.linspace(0, len(observations) - 1, rows).long()]
-
-        @torch.no_grad()
-        def outputs() -> Tensor:
-            with evaluating(self):
-                return torch.cat([self(part) for part in sample.split(256)])
-
-        before = outputs()
-        yield
-        self.whitening.follow(before, outputs())
 
     def forward(self, observations: Tensor, actions: Tensor | None = None) -> Tensor:
         kind = observations.device.type

@@ -1,4 +1,4 @@
-"""Whole, unclipped games."""
+"""Play whole games with a trained network, and score them in raw points."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -14,6 +14,7 @@ from laprl.agents.qlambda import epsilon_greedy
 from laprl.agents.qnetwork import QNetwork
 from laprl.envs.vector import Step, VectorEnv, draw_seeds
 
+QUIET_STEPS = 1000
 Choose = Callable[[NDArray[Any]], NDArray[np.int64]]
 
 
@@ -47,7 +48,7 @@ class Greedy:
 def play(
     envs: VectorEnv, choose: Choose, episodes: int, rng: np.random.Generator
 ) -> Iterator[Moment]:
-    """Each step of `episodes` games.
+    """Play `episodes` games, and yield each step.
 
     Every environment plays a fixed share: taking the first games to end would favour short ones.
     """
@@ -61,15 +62,21 @@ def play(
 
 
 def evaluate(moments: Iterator[Moment]) -> dict[str, Any]:
-    """The mean score, each game's score, and how many games were distinct, and cut at the cap.
+    """Score the games, and count those that were distinct, cut at the cap, and stalled.
 
-    Two games are the same if all their actions, rewards and later observations are.
+    Two games are the same if all their actions, rewards and later observations are. A game has
+    stalled if it was cut after `QUIET_STEPS` steps without a reward, or after half its length.
     """
-    scores, capped, distinct = [], 0, set()
+    scores, capped, stalled, distinct = [], 0, [], set()
     playing: defaultdict[int, Any] = defaultdict(sha1)
+    length, quiet = np.zeros((2, 1), int)
     for actions, counted, step in moments:
         scores += step.score[counted & step.reset].tolist()
-        capped += int((counted & step.capped).sum())
+        length, quiet = length + 1, np.where(step.reward == 0, quiet + 1, 0)
+        cut = counted & step.capped
+        capped += int(cut.sum())
+        stalled += step.score[cut & (quiet >= np.minimum(length / 2, QUIET_STEPS))].tolist()
+        length, quiet = length * ~step.reset, quiet * ~step.reset
         for index in np.flatnonzero(counted).tolist():
             playing[index].update(actions[index].tobytes() + step.reward[index].tobytes())
             if step.reset[index]:
@@ -82,4 +89,6 @@ def evaluate(moments: Iterator[Moment]) -> dict[str, Any]:
         "episodes": len(scores),
         "distinct": len(distinct),
         "capped": capped,
+        "stalled": len(stalled),
+        "stalled_points": float(sum(stalled)),
     }

@@ -32,5 +32,5 @@ class FusedRAdam(torch.optim.Adam):
         super().step()
         group["lr"] = lr
         if rho <= 5:
-            for parameter in group["params"]:
+            for parameter in (each for each in group["params"] if each.grad is not None):
                 parameter.add_(self.state[parameter]["exp_avg"], alpha=-lr / (1 - beta1**t))

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,25 +10,30 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from laprl.envs.vector import Step
+from laprl.agents.qlambda import epsilon_greedy
+from laprl.envs.vector import Step, VectorEnv, draw_seeds
 
 RECENT_GAMES = 50
 
 
 class Rollout:
-    """time × environment. Observations and Laplacian features live on the device, images as uint8.
+    """The steps of all training environments, in arrays of shape time × environment.
 
-    The small arrays stay on the host, where the emulator needs them. `part` is a slice of the
-    environments.
+    Observations and Laplacian features live on the device, pictures as uint8. The small arrays
+    stay on the host, where the emulator needs them. `parts` pairs each batch of environments with
+    its slice of the columns.
     """
 
     def __init__(
-        self, first: NDArray[Any], steps: int, feature_shape: tuple[int, ...], device: torch.device
+        self,
+        envs: list[VectorEnv],
+        steps: int,
+        feature_shape: tuple[int, ...],
+        device: torch.device,
     ) -> None:
-        shape, self.device = (steps, len(first)), device
-        start = torch.from_numpy(first)
-        self.observations = torch.empty(steps + 1, *start.shape, dtype=start.dtype, device=device)
-        self.observations[-1] = start
+        size = envs[0].num_envs
+        self.parts = [(slice(i * size, (i + 1) * size), part) for i, part in enumerate(envs)]
+        shape, self.device = (steps, size * len(envs)), device
         self.features = torch.empty(*shape, *feature_shape, device=device)
         self.actions, self.probs = np.zeros(shape, np.int64), np.zeros(shape)
         self.rewards, self.values = np.zeros(shape, np.float32), np.zeros(shape, np.float32)
@@ -36,10 +42,39 @@ class Rollout:
         self.games = 0
         self._cuts: list[tuple[int, NDArray[np.intp], NDArray[Any]]] = []
 
+    @property
+    def recent_score(self) -> float | None:
+        """The mean score of the last games, or None before any has ended."""
+        return float(np.mean(self.scores)) if self.scores else None
+
+    def start_games(self, rng: np.random.Generator) -> None:
+        """Reset every environment. A resumed run does so too, as emulators cannot be saved."""
+        steps, count = self.actions.shape
+        seeds = draw_seeds(rng, count)
+        first = torch.from_numpy(np.concatenate([e.reset(seeds[part]) for part, e in self.parts]))
+        shape = steps + 1, *first.shape
+        self.observations = torch.empty(shape, dtype=first.dtype, device=self.device)
+        self.observations[-1] = first
+
     def begin(self) -> None:
         """Go on from where the last rollout stopped."""
         self.observations[0] = self.observations[-1]
         self._cuts.clear()
+
+    def play_at_random(self, rng: np.random.Generator) -> None:
+        """Fill the rollout with uniformly random steps, for which no network is needed."""
+        self.begin()
+        for t, (part, envs) in product(range(len(self.actions)), self.parts):
+            values = np.zeros((envs.num_envs, envs.num_actions), np.float32)
+            actions, probs = epsilon_greedy(values, 1.0, rng)
+            self.record_choice(t, part, values, None, actions, probs)
+            self.record_outcome(t, part, envs.step(actions))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"games": self.games, "scores": list(self.scores)}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.games, self.scores = state["games"], deque(state["scores"], RECENT_GAMES)
 
     def record_choice(
         self,
@@ -69,7 +104,7 @@ class Rollout:
 
     @torch.no_grad()
     def next_values(self, q: Callable[[Tensor], Tensor]) -> NDArray[np.float32]:
-        """max_a Q of the state that each step reached, which a time limit would hide."""
+        """Return max_a Q of the state that each step really reached, even at a time limit."""
         last = q(self.observations[-1]).amax(1).cpu().numpy()
         values = np.concatenate([self.values[1:], last[None]])
         for t, envs, observations in self._cuts:
@@ -79,7 +114,7 @@ class Rollout:
     def minibatches(
         self, returns: NDArray[np.float32], count: int, rng: np.random.Generator
     ) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
-        """One shuffled epoch of (observations, actions, their Laplacian features, returns)."""
+        """Yield one shuffled epoch of (observations, actions, Laplacian features, returns)."""
         observations, features = self.observations[:-1].flatten(0, 1), self.features.flatten(0, 1)
         actions, targets = self.on_device(self.actions.ravel()), self.on_device(returns.ravel())
         for rows in self.on_device(rng.permutation(returns.size)).chunk(count):

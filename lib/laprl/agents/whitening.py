@@ -1,8 +1,14 @@
 """Features that stay orthonormal for a Q head, and as near as they can to what they were."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
+
+from laprl.laplacian.encoding import evaluating
 
 Rows = Float[Tensor, "*rows d"]
 LEAST_RATE = 0.02
@@ -28,7 +34,7 @@ class Whitening(nn.Module):
 
     @torch.no_grad()
     def follow(self, before: Rows, after: Rows) -> None:
-        """Take this layer's outputs on one batch, before and after the layers below it changed.
+        """Update the matrix, from its outputs on one batch before and after the encoder changed.
 
         `before` is from features whose running Gram matrix is I. With after ≈ before·T, theirs is
         now S = TᵀT, into which the batch is mixed. Every S^(-½)·Q with orthogonal Q whitens them.
@@ -48,8 +54,27 @@ class Whitening(nn.Module):
         self.batches += 1
 
 
+@contextmanager
+def kept_white(branch: Any, observations: Tensor) -> Iterator[None]:
+    """Wrap a change to a branch. Its whitening, if it has one, then follows on `observations`."""
+    if branch.whitening is None:
+        yield
+        return
+    rows = min(len(observations), max(4 * branch.width, 128))
+    sample = observations[torch.linspace(0, len(observations) - 1, rows).long()]
+
+    @torch.no_grad()
+    def outputs() -> Tensor:
+        with evaluating(branch):
+            return torch.cat([branch(part) for part in sample.split(256)])
+
+    before = outputs()
+    yield
+    branch.whitening.follow(before, outputs())
+
+
 def _mixing(before: Rows, after: Rows) -> Tensor:
-    """The d × d matrix T with after ≈ before·T, from two outputs on the same observations.
+    """Find the d × d matrix T with after ≈ before·T, from two outputs on the same observations.
 
     Least squares would shrink the features at each step. This T keeps the Gram matrix of `after`
     exactly, and is Procrustes' rotation between the two once whitened. Directions that these

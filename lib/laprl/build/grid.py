@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from laprl.agents.grid_agents import DQN, PPO, Uniform
 from laprl.agents.mlp import FourierFeatures, mlp
 from laprl.agents.replay import EpisodeBuffer, PictureBuffer, TransitionCounts
-from laprl.build.parts import make_encoder, make_objective
+from laprl.build.parts import make_encoder
 from laprl.envs.grid import MOVES, GridWorld
 from laprl.envs.pictures import photograph
 from laprl.laplacian.learner import LaplacianLearner
@@ -17,6 +17,11 @@ from laprl.laplacian.objective import Objective
 from laprl.settings.kinds import GridSettings
 
 PICTURES = 16
+
+
+def count_updates(settings: GridSettings, blocks: int) -> int:
+    """Count the encoder's updates in a run that learns for this many blocks."""
+    return max(round(settings.updates_per_step * settings.block * blocks), settings.min_updates)
 
 
 def make_agent(settings: GridSettings, observations: Tensor) -> Uniform:
@@ -39,15 +44,15 @@ def make_buffer(settings: GridSettings, world: GridWorld) -> EpisodeBuffer | Tra
 
 
 def every_state(settings: GridSettings, world: GridWorld) -> Tensor:
-    """What the encoder is scored on: each state in turn, or `PICTURES` rounds of new pictures."""
+    """Return what the encoder is scored on: each state, or `PICTURES` new pictures of each."""
     if not settings.pictures:
         return torch.from_numpy(world.coordinates)
     states = np.tile(np.arange(len(world.cells)), PICTURES)
     return torch.from_numpy(photograph(world, states, np.random.default_rng([settings.seed, 1])))
 
 
-def make_network(settings: GridSettings, world: GridWorld) -> nn.Module:
-    """From an observation to `dim` features: any Fourier features, the encoder, a linear layer."""
+def make_grid_network(settings: GridSettings, world: GridWorld) -> nn.Module:
+    """Build the whole encoder: Fourier features if any, the hidden layers, and a linear output."""
     shape, layers = settings.encoder, list[nn.Module]()
     if shape.fourier:
         scale = [shape.fourier_scale * side for side in world.floor.shape]
@@ -58,20 +63,15 @@ def make_network(settings: GridSettings, world: GridWorld) -> nn.Module:
         shape.name, inputs, width, shape.options, layers=len(shape.hidden), **sizes
     )
     layers += list(encoder) if type(encoder) is nn.Sequential else [encoder]
-    network = nn.Sequential(*layers, *mlp([width, settings.dim]))
-    network.built_for = settings  # type: ignore[assignment]
-    return network
+    return nn.Sequential(*layers, *mlp([width, settings.dim]))
 
 
-def make_learner(
-    settings: GridSettings,
-    world: GridWorld,
-    network: nn.Module | None = None,
-    objective: Objective | None = None,
+def make_grid_learner(
+    settings: GridSettings, network: nn.Module, objective: Objective
 ) -> LaplacianLearner:
     return LaplacianLearner(
-        make_network(settings, world) if network is None else network,
-        objective or make_objective(settings, settings.dim),
+        network,
+        objective,
         lr=settings.encoder.lr,
         batch_size=None,
         seed=settings.seed,

@@ -1,24 +1,34 @@
-"""The objects that the settings of both kinds of run describe."""
+"""The objects that the settings of both kinds of run describe.
+
+Imports stand inside the functions here and in pqn.py, because a run is stale once any file that it
+imported changes. That way an edit to an objective leaves PQN:S valid.
+"""
 
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from torch import nn
 
-from laprl.envs.grid import GridWorld, draw_goal
-from laprl.laplacian.objective import Objective, missing_part
-from laprl.settings import registry
+from laprl.settings import plugins
 from laprl.settings.errors import UserError, one_line
 from laprl.settings.kinds import Loss, World
 
+if TYPE_CHECKING:
+    from laprl.envs.grid import GridWorld
+    from laprl.laplacian.objective import Objective
 
-def make_world(world: World, seed: int, render_mode: str | None = None) -> GridWorld:
+
+def make_world(world: World, seed: int, render_mode: str | None = None) -> "GridWorld":
+    from laprl.envs.grid import GridWorld, draw_goal
+
     goal = draw_goal(world.layout or "", seed) if world.goal is True else world.goal or None
     return GridWorld(world.layout, goal, world.slip, world.episode_steps, render_mode)
 
 
-def make_objective(loss: Loss, dim: int) -> Objective:
+def make_objective(loss: Loss, dim: int) -> "Objective":
+    from laprl.laplacian.objective import missing_part
+
     offered = loss.model_dump(include={"barrier", "dual_lr", "barrier_growth"}, exclude_none=True)
     objective = _construct("objective", loss.objective, [dim], offered, loss.objective_options)
     if problem := missing_part(objective):
@@ -40,8 +50,8 @@ def make_encoder(
 def _construct(
     kind: str, name: str, first: list[Any], offered: Mapping[str, Any], options: Mapping[str, Any]
 ) -> Any:
-    """Call it with all its `options`, and with those of the `offered` settings that it names."""
-    maker, named = registry.load(kind, name), set[str]()
+    """Make a plug-in with all its `options`, and those `offered` settings that it asks for."""
+    maker, named = plugins.load(kind, name), set[str]()
     try:
         for level in getattr(maker, "__mro__", [maker]):  # A subclass may pass keywords on.
             parameters = inspect.signature(level).parameters

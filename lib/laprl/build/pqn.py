@@ -1,8 +1,9 @@
 """The objects that a PQN run's settings describe. Training and inspection both start here."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import torch
@@ -12,24 +13,22 @@ from laprl.agents.encoders import Rescaled
 from laprl.agents.methods import METHODS
 from laprl.agents.mlp import FourierFeatures
 from laprl.agents.qnetwork import QNetwork
-from laprl.agents.whitening import Whitening
+from laprl.agents.rollout import Rollout
 from laprl.build.devices import NO_GPU_HINT, unusable_gpu
-from laprl.build.parts import make_encoder, make_objective, make_world
-from laprl.envs.atari import FRAME_SKIP, Atari
-from laprl.envs.gym import Gym
-from laprl.envs.minatar import MinAtar
+from laprl.build.parts import make_encoder, make_world
 from laprl.envs.names import family
-from laprl.envs.pictures import Pictured
 from laprl.envs.vector import VectorEnv
-from laprl.laplacian.learner import LaplacianLearner
-from laprl.laplacian.objective import Objective
 from laprl.settings.errors import UserError
-from laprl.settings.kinds import PQNSettings
-from laprl.settings.own_code import use_working_folder
+from laprl.settings.kinds import Laplacian, PQNSettings
+from laprl.settings.plugins import find_own_module
+
+if TYPE_CHECKING:
+    from laprl.laplacian.learner import LaplacianLearner
+    from laprl.laplacian.objective import Objective
 
 
 def make_device(settings: PQNSettings) -> torch.device:
-    """CUDA if there is one, else the CPU. TF32 is for convolutions only, never Gram matrices."""
+    """Choose CUDA if there is one, else the CPU. TF32 serves convolutions, never Gram matrices."""
     automatic = "cuda" if torch.cuda.is_available() else "cpu"
     device = torch.device(automatic if settings.device == "auto" else settings.device)
     if device.type == "cuda":
@@ -47,19 +46,27 @@ def make_envs(
 ) -> VectorEnv:
     cap = settings.evaluation.max_steps if evaluation else None
     if family(settings.env) == "atari":
+        from laprl.envs.atari import FRAME_SKIP, Atari
+
         rules = settings.atari.model_dump()
         if cap is not None:
             rules["max_frames"] = min(rules["max_frames"], cap * FRAME_SKIP)
         return Atari(settings.env, count, threads=torch.get_num_threads(), **rules)
     if family(settings.env) == "minatar":
+        from laprl.envs.minatar import MinAtar
+
         return MinAtar(settings.env.partition(":")[2], count, cap, sticky=settings.minatar.sticky)
+    from laprl.envs.gym import Gym
+
     options: dict[str, Any] = {"render_mode": "rgb_array"} if render else {}
     if family(settings.env) == "grid":
         world = partial(make_world, settings.world, settings.seed, **options)
         if settings.world.pictures:
+            from laprl.envs.pictures import Pictured
+
             return Gym(lambda: Pictured(world()), count, cap, layout="channels_last")
         return Gym(world, count, cap)
-    use_working_folder()
+    find_own_module(settings.env)
     layout, loose = settings.observation.layout, settings.observation.loose_bounds or ()
     make = partial(gym.make, settings.env, **options)
     return Gym(make, count, cap, layout=layout, loose_bounds=loose)
@@ -89,23 +96,44 @@ def make_network(settings: PQNSettings, envs: VectorEnv) -> QNetwork:
         normalise=settings.network.normalise,
         bfloat16=settings.precision == "bfloat16",
     )
-    if network.laplacian is not None and settings.laplacian.whitened:
+    if network.laplacian is not None and _whitens(settings.laplacian):
+        from laprl.agents.whitening import Whitening
+
         network.laplacian.whitening = Whitening(settings.laplacian.dim)
-    network.built_for = settings  # type: ignore[assignment]
     return network
 
 
+def _whitens(laplacian: Laplacian) -> bool:
+    if laplacian.whiten is not None:
+        return laplacian.whiten
+    if laplacian.control == "none":
+        return laplacian.objective == "rayleigh"
+    return laplacian.control != "untrained"
+
+
+def make_rollout(
+    settings: PQNSettings, build_envs: Callable[[int], VectorEnv], device: torch.device
+) -> Rollout:
+    """Build the training environments, in two parts with `overlap`, and room for their steps."""
+    parts, method = 2 if settings.overlap else 1, METHODS[settings.method]
+    envs = [build_envs(settings.num_envs // parts) for _ in range(parts)]
+    nodes = (envs[0].num_actions,) if method.state_action else ()
+    shape = (*nodes, settings.laplacian.dim) if method.laplacian else (0,)
+    return Rollout(envs, settings.rollout_steps, shape, device)
+
+
 def make_learner(
-    settings: PQNSettings, network: QNetwork, objective: Objective | None = None
-) -> LaplacianLearner | None:
-    """The learner of the network's Laplacian branch, if it has one."""
-    if network.laplacian is None:
-        return None
+    settings: PQNSettings, network: QNetwork, objective: "Objective"
+) -> "LaplacianLearner":
+    """Build the learner of the network's Laplacian branch."""
+    from laprl.laplacian.learner import LaplacianLearner
+
+    assert network.laplacian is not None
     convolves = any(isinstance(m, nn.Conv2d) for m in network.laplacian.modules())
     on_gpu = next(network.laplacian.parameters()).is_cuda
     return LaplacianLearner(
         network.laplacian,
-        objective or make_objective(settings.laplacian, settings.laplacian.dim),
+        objective,
         lr=settings.laplacian.lr,
         batch_size=None,
         max_grad_norm=settings.laplacian.max_grad_norm,
@@ -116,7 +144,7 @@ def make_learner(
 
 
 def pair_options(settings: PQNSettings) -> dict[str, Any]:
-    """The arguments of `temporal_pairs` that the settings decide."""
+    """Return the arguments of `temporal_pairs` that the settings decide."""
     names = {"hops", "hop_discount", "sources", "anchors"}
     names |= {"form", "last_ratio", "clip", "self_normalise"}
     return settings.laplacian.model_dump(include=names) | {

@@ -2,7 +2,9 @@
 
 import re
 from functools import cache
+from typing import Literal
 
+Layout = Literal["auto", "channels_first", "channels_last", "flat"]
 MULTIPLAYER_ONLY = ("combat", "joust", "maze_craze", "warlords")
 MINATAR = tuple(
     f"minatar:{game}" for game in ("asterix", "breakout", "freeway", "seaquest", "space_invaders")
@@ -36,7 +38,7 @@ def minatar_game(name: str) -> str | None:
 
 
 def family(env: str) -> str:
-    """ "atari", "minatar", "grid" or "gym", for a resolved name."""
+    """Say whether a resolved name is of the family "atari", "minatar", "grid" or "gym"."""
     if env in MINATAR:
         return "minatar"
     return "grid" if env.startswith("grid:") else "atari" if env in games() else "gym"

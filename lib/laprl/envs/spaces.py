@@ -1,14 +1,15 @@
 """From a Gymnasium observation to a network's input: a vector, or a picture with channels last."""
 
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from laprl.envs.names import Layout
+
 Reader = Callable[[Any], NDArray[Any]]
-Layout = Literal["auto", "channels_first", "channels_last", "flat"]
 COUNTABLE = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 UNBOUNDED = 1e6
 TRUSTED = 30

@@ -1,5 +1,8 @@
 """The one interface through which PQN meets any environment."""
 
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,6 +62,24 @@ class VectorEnv:
         return self.receive()
 
 
+def seed_globals(seed: int) -> None:
+    """Seed NumPy's and Python's global generators, from which many environments draw."""
+    np.random.seed(seed)
+    random.seed(seed)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators for a while, and then put them back as they were."""
+    numpy_state, python_state = np.random.get_state(), random.getstate()
+    seed_globals(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)
+
+
 def draw_seeds(rng: np.random.Generator, count: int) -> NDArray[np.int64]:
-    """Distinct seeds below 2³¹. Counting up from a run's seed would share games between runs."""
+    """Draw distinct seeds below 2³¹. Counting up from a run's seed would share games."""
     return rng.choice(2**31 - 1, count, replace=False)

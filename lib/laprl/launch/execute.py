@@ -3,15 +3,20 @@
 import os
 import time
 from contextlib import suppress
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
+
+from filelock import Timeout
 
 from laprl.build.devices import allowed_threads
 from laprl.launch.notebooks import NotebookError, run_notebook
-from laprl.runs import provenance, store
-from laprl.runs.locks import BusyError, lock
+from laprl.runs import digests, sources, store, trust
+from laprl.runs.locks import lock
 from laprl.settings.errors import UserError
-from laprl.studies.identity import CodeChangedError, changed_files
-from laprl.studies.jobs import Job, code_for
+from laprl.settings.kinds import RunSettings
+from laprl.settings.stored import same_settings
+from laprl.studies.jobs import Job
+
+AGAIN = "run the same command again, with --keep-stale to keep the runs as they are"
 
 
 class Outcome(NamedTuple):
@@ -22,18 +27,18 @@ class Outcome(NamedTuple):
 def execute(job: Job, threads: int, gpu: str | None = None) -> Outcome:
     """Train or resume the run, unless it is finished or another launcher has it."""
     try:
-        if not job.done and (files := changed_files(job.code, code_for(job.notebook, job.trained))):
-            raise CodeChangedError(files)
         job.folder.mkdir(parents=True, exist_ok=True)
         with lock(job.folder / store.CLAIM, wait=0):
-            if (job.folder / store.CONFIG).exists():
-                held = store.read_record(job.folder / store.CONFIG).get("id") or ""
-                if held not in (job.id, job.takes_over):
-                    return Outcome("failed", f"{job.folder} holds a run of other settings or code")
+            settings = job.settings
+            if job.parent:
+                settings = settings.model_copy(update={"parent": job.parent.config.get("id")})
+            began = (job.folder / store.CONFIG).exists()
+            if began and not (job.stale or same_settings(job.config["settings"], settings)):
+                return Outcome("failed", f"{job.folder} holds a run of other settings")
             if not job.done:
-                _train(job, job.settings.threads or allowed_threads(threads), gpu)
+                _train(job, settings, settings.threads or allowed_threads(threads), gpu)
         return Outcome("done")
-    except BusyError:
+    except Timeout:
         return Outcome("busy")
     except NotebookError as error:
         if error.name == "StoppedError":
@@ -51,33 +56,32 @@ def request_stop(job: Job) -> None:
         (job.folder / store.STOP).touch()
 
 
-def _train(job: Job, threads: int, gpu: str | None) -> None:
+def _train(job: Job, settings: RunSettings, threads: int, gpu: str | None) -> None:
     folder, started = job.folder, time.monotonic()
-    for name in (store.STOP, store.FAILURE, store.PENDING):
-        (folder / name).unlink(missing_ok=True)
-    settings = job.settings.model_dump(mode="json")
-    config = {"kind": job.kind, "id": job.id, "settings": settings, "code": job.filed or job.code}
-    store.write_record(folder / store.CONFIG, config)
+    notebook = digests.read_notebook(job.notebook)
+    code = {sources.name_of(job.notebook): digests.of_cells(digests.training_cells(notebook))}
+    with lock(folder / store.WRITER, wait=0):  # A killed launcher's kernel may still be saving.
+        earlier = job.config if store.has_checkpoint(folder) else {"code": code}
+        if not job.stale and (files := sources.changed(earlier.get("code"))):
+            raise UserError(f"{sources.describe(files)} after the launch; {AGAIN}")
+        code = sources.merged(earlier.get("code") or {"laprl": sources.MIXED}, code)
+        store.write_config(folder, settings, code, earlier.get("versions"))
+        for name in (store.STOP, store.FAILURE, store.PENDING):
+            (folder / name).unlink(missing_ok=True)
 
-    parameters = {
-        "settings": settings,
-        "folder": str(folder),
-        "id": job.id,
-        "launcher": os.getpid(),
-    }
-    parameters["commit"] = provenance.commit(job.notebook.parent)
+    parameters = {"settings": settings.model_dump(mode="json"), "folder": str(folder)}
     if job.parent:
-        parameters["run"] = str(job.parent.folder)
-    environment = {} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu}
-    options: dict[str, Any] = {"threads": threads, "code": job.code, "stop": folder / store.STOP}
-    run_notebook(job.notebook, folder / store.NOTEBOOK, parameters, environment, **options)
-
+        own = job.trusted or trust.exported_here(job.parent.folder)
+        parameters |= {"run": str(job.parent.folder), "trust": own or "modules"}  # type: ignore[dict-item]
+    run_notebook(
+        job.notebook,
+        folder / store.NOTEBOOK,
+        parameters | {"launcher": os.getpid()},
+        {} if gpu is None else {"CUDA_VISIBLE_DEVICES": gpu},
+        threads=threads,
+        training=notebook,
+    )
     if not (folder / store.PENDING).exists():  # sys.exit(0) in a cell looks like success.
         raise UserError("the notebook ended before run.finish()")
     summary = store.read_record(folder / store.PENDING)
-    summary["wall_seconds"] = time.monotonic() - started
-    store.write_record(folder / store.SUMMARY, summary)
-    for name in (store.PENDING, store.CHECKPOINT, store.PREVIOUS, store.PROGRESS, store.STOP):
-        (folder / name).unlink(missing_ok=True)
-    for partial in (store.CHECKPOINT, store.WEIGHTS):
-        (folder / f"{partial}.partial").unlink(missing_ok=True)
+    store.write_summary(folder, summary | {"wall_seconds": time.monotonic() - started})

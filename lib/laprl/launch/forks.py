@@ -12,6 +12,8 @@ from multiprocessing.context import ForkServerProcess
 from threading import Lock
 from typing import Any
 
+from laprl.runs.job import WAITING
+
 LONGEST_TMPDIR = 60
 """A socket's path has about 100 characters at most."""
 FOR_ALL = ["laprl.launch.warm", "ipykernel.kernelapp", "ipykernel.ipkernel", "ruamel.yaml"]
@@ -26,8 +28,6 @@ ENVIRONMENT = {
     # NumPy's pool would spin against PyTorch's.
     "OPENBLAS_NUM_THREADS": "1",
 }
-WAITING = {"OMP_WAIT_POLICY": "PASSIVE"}
-"""A thread that spins starves the one it waits for, once any other process wants a core."""
 _starting = Lock()
 
 

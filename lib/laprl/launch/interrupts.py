@@ -8,7 +8,10 @@ from threading import Event
 
 @contextmanager
 def interruptions() -> Iterator[Event]:
-    """An event that the first signal sets. A second Ctrl-C ends the process, and so its kernels."""
+    """Give an event that the first signal sets. A second Ctrl-C ends the launcher at once.
+
+    Its kernels then still finish their rounds and save them.
+    """
     stop = Event()
 
     def handle(number: int, _: object) -> None:

@@ -7,24 +7,29 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import nbformat
 import papermill
 from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from jupyter_client.provisioning import LocalProvisioner
 from nbclient.exceptions import DeadKernelError
-from papermill.iorw import load_notebook_node
 
 from laprl.launch import forks, kernel
+from laprl.runs.digests import read_notebook
+from laprl.runs.job import WAITING
 from laprl.settings.errors import one_line
-from laprl.studies.identity import KNOWN, Code
+from laprl.studies.jobs import require_launchable
 
 
 class NotebookError(Exception):
     """A cell raised an exception called `name`, or the kernel died."""
 
     def __init__(self, name: str, message: str) -> None:
-        ours = name in ("UserError", "CodeChangedError")
-        super().__init__(one_line(message if ours else f"{name}: {message}"))
+        if name == "MemoryError" or "can't allocate memory" in message:
+            message = f"the run ran out of memory. {message}"
+        super().__init__(
+            one_line(message if name == "UserError" else f"{name}: {message}").rstrip(":")
+        )
         self.name = name
 
 
@@ -35,18 +40,19 @@ def run_notebook(
     environment: Mapping[str, str] | None = None,
     *,
     threads: int = 1,
-    code: Code | None = None,
-    stop: Path | None = None,
+    training: dict[str, Any] | None = None,
 ) -> None:
     """Execute `source` with the one parameter `job`, and save it as `executed`.
 
     Cells tagged `live` are for a reader at the keyboard, and are left out.
-    A training run gives the `code` that it must find, and the file that asks it to `stop`.
+    A training run gives, as `training`, the very content of `source` that it has recorded.
     """
-    forks.warm_up(training=code is not None)
-    notebook = load_notebook_node(str(source.absolute()))
+    content = training or read_notebook(source)
+    require_launchable(source, content)
+    forks.warm_up(training=training is not None)
+    notebook = nbformat.from_dict(content)
     notebook.cells = [cell for cell in notebook.cells if "live" not in cell.metadata.tags]
-    variables = {**forks.WAITING, **os.environ, **forks.ENVIRONMENT, **(environment or {})}
+    variables = {**WAITING, **os.environ, **forks.ENVIRONMENT, **(environment or {})}
     variables |= dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(threads))
     del variables["PYTHONSAFEPATH"]
     words = ["-f", "{connection_file}", "--HistoryManager.enabled=False", "--log-level=ERROR"]
@@ -60,9 +66,7 @@ def run_notebook(
 
     class Forking(LocalProvisioner):
         async def launch_kernel(self, cmd: list[str], **_: Any) -> Any:
-            process: Any = forks.fork(
-                kernel.serve, cmd, variables, threads, code or {}, dict(KNOWN), stop
-            )
+            process: Any = forks.fork(kernel.serve, cmd, variables, threads, training is not None)
             self.process, self.pid, self.pgid = process, process.pid, process.pid
             return self.connection_info
 
@@ -83,6 +87,7 @@ def run_notebook(
                 _literal(executed),
                 {"job": dict(job)},
                 kernel_name="python3",
+                language="python",
                 kernel_manager_class=Manager,
                 shutdown_kernel="immediate",
                 start_timeout=300,

@@ -13,7 +13,6 @@ from laprl.build.devices import NO_GPU_HINT, cores, unusable_gpu, visible_gpus
 from laprl.launch.execute import Outcome, execute, request_stop
 from laprl.launch.progress import Display
 from laprl.settings.errors import UserError
-from laprl.studies.cost import core_seconds
 from laprl.studies.jobs import Job
 from laprl.studies.params import Executor
 
@@ -27,7 +26,7 @@ class Slot(NamedTuple):
 
 
 def slots(executor: Executor, chains: int, gpus: list[str], cores: int) -> list[Slot]:
-    """One for each worker. Their threads add up to no more than the cores, unless told to."""
+    """Make a slot for each worker, dividing the cores among them."""
     automatic = min(len(gpus) * executor.runs_per_gpu, cores) or cores
     count = max(min(executor.workers or automatic, chains), 1)
     return [
@@ -36,7 +35,7 @@ def slots(executor: Executor, chains: int, gpus: list[str], cores: int) -> list[
 
 
 def lanes(executor: Executor, devices: list[str], gpus: list[str], cores: int) -> list[Slot]:
-    """Slots on the GPUs for the runs that can use them, and beside those, slots for the rest."""
+    """Make slots on the GPUs for the runs that can use them, and others for the rest."""
     for device in set(devices) - {"auto", "cpu"}:
         if int(device.partition(":")[2] or 0) >= len(gpus):
             cause = unusable_gpu() or f"PyTorch finds {len(gpus)} GPUs"
@@ -55,14 +54,14 @@ def lanes(executor: Executor, devices: list[str], gpus: list[str], cores: int) -
 
 
 def fits(device: str, gpu: str | None, gpus: list[str]) -> bool:
-    """Whether a run that asks for `device` may take a slot on `gpu`."""
+    """Say whether a run that asks for `device` may take a slot on `gpu`."""
     if device == "cpu" or not gpus:
         return gpu is None
     return gpu == gpus[int(device[5:])] if ":" in device else gpu is not None
 
 
 def local_slots(chains: list[Chain], executor: Executor) -> tuple[list[Slot], list[str]]:
-    """This machine's slots for the chains, and its GPUs."""
+    """Return this machine's slots for the chains, and its GPUs."""
     devices = [chain[0].device for chain in chains]
     gpus = visible_gpus() if set(devices) != {"cpu"} else []
     free = lanes(executor, devices, gpus, cores())
@@ -79,11 +78,10 @@ def run_locally(
     stop: Event,
     tick: Callable[[], None],
 ) -> dict[Path, str]:
-    """Run the chains, longest first. The result gives the cause of each failure, by folder."""
-    queue = deque(sorted(chains, key=lambda chain: -sum(map(core_seconds, chain))))
+    """Run the chains in order. The result gives the cause of each failure, by folder."""
+    queue = deque(chains)
     running: dict[Future[Outcome], tuple[Chain, Slot]] = {}
     failures: dict[Path, str] = {}
-    announced: set[Path] = set()
     with ThreadPoolExecutor(len(free)) as threads:
         while running or (queue and not stop.is_set()):
             for slot in [] if stop.is_set() else list(free):
@@ -99,9 +97,7 @@ def run_locally(
                 free.append(slot)
                 state, cause = future.result()
                 if state == "busy":
-                    if job.folder not in announced:
-                        display.say(f"another launcher has {job.label}")
-                        announced.add(job.folder)
+                    display.say_once(f"another launcher has {job.label}")
                     queue.append([job, *rest])
                     time.sleep(0.2)
                 elif state == "done":
@@ -114,6 +110,7 @@ def run_locally(
             display.refresh([chain[0] for chain, _ in running.values()])
             tick()
             if stop.is_set():
+                display.say_once("stopping: each run finishes its round and saves it")
                 time.sleep(0.1)  # An attempt on another launcher's run has ended by now.
                 for future, (chain, _) in running.items():
                     if not future.done():

@@ -7,17 +7,20 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 from laprl.runs import store
-from laprl.studies.cost import core_seconds, duration
 from laprl.studies.jobs import Job
+from laprl.studies.pace import duration
 
 LOG_SECONDS = 60
 
 
 class Display:
-    """A live bar in a terminal; elsewhere a line for each run that ends, and one a minute."""
+    """Shows a live bar in a terminal, and elsewhere a line for each run and one a minute.
+
+    The time left assumes that the remaining runs are as long as those so far.
+    """
 
     def __init__(self, jobs: list[Job]) -> None:
-        self._cost = {job.folder: core_seconds(job) for job in jobs}
+        self._said: set[str] = set()
         self._fraction = {job.folder: store.read_progress(job.folder) for job in jobs}
         self._before, self._ended = self._work(), 0
         self._started = self._logged = time.monotonic()
@@ -26,7 +29,7 @@ class Display:
         )
         columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
         self._bar = Progress(*columns, console=self._console, disable=not self._console.is_terminal)
-        self._task = self._bar.add_task("starting", total=sum(self._cost.values()))
+        self._task = self._bar.add_task("starting", total=len(jobs))
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -39,13 +42,18 @@ class Display:
     def say(self, text: str) -> None:
         self._console.print(text)
 
+    def say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            self.say(text)
+
     def refresh(self, running: list[Job]) -> None:
         for job in running:
             known = self._fraction[job.folder]
             self._fraction[job.folder] = max(known, store.read_progress(job.folder))
         self._bar.update(self._task, completed=self._work(), description=self._status())
         if not self._console.is_terminal and time.monotonic() - self._logged > LOG_SECONDS:
-            self._log(f"{self._work() / sum(self._cost.values()):.0%} of the work is done")
+            self._log(f"{self._work() / len(self._fraction):.0%} of the work is done")
 
     def ended(self, job: Job, state: str) -> None:
         self._fraction[job.folder] = 1.0
@@ -58,11 +66,11 @@ class Display:
         self.say(f"[{self._status()}] {text}")
 
     def _work(self) -> float:
-        return sum(cost * self._fraction[folder] for folder, cost in self._cost.items())
+        return sum(self._fraction.values())
 
     def _status(self) -> str:
-        work, status = self._work(), f"{self._ended}/{len(self._cost)} runs"
-        if work <= self._before or self._ended == len(self._cost):
+        work, status = self._work(), f"{self._ended}/{len(self._fraction)} runs"
+        if work <= self._before or self._ended == len(self._fraction):
             return status
         pace = (time.monotonic() - self._started) / (work - self._before)
-        return f"{status}, about {duration(pace * (sum(self._cost.values()) - work))} left"
+        return f"{status}, about {duration(pace * (len(self._fraction) - work))} left"

@@ -1,7 +1,6 @@
 """Run the report notebooks. One draws in a scratch folder, and its files move in if it succeeds."""
 
 import json
-import logging
 import re
 import tempfile
 from contextlib import suppress
@@ -14,9 +13,7 @@ from laprl.launch.notebooks import NotebookError, run_notebook
 from laprl.runs import store
 from laprl.settings.errors import UserError
 from laprl.studies import project
-from laprl.studies.params import Report, Study
-from laprl.studies.plan import plan
-from laprl.studies.tables import Tables
+from laprl.studies.params import Report
 
 NOTEBOOKS = {part: f"report_{part}" for part in ("atari", "grid", "pixels")} | {"theory": "theory"}
 WRITTEN = ".written.json"
@@ -58,17 +55,6 @@ def report_study(folder: Path, out: Path, options: Report, parts: list[str]) -> 
             report_scores(folder / "scores.csv", out, options, folder)
         else:
             _draw(part, out, {"study": _short(folder)})
-
-
-def check_marks(name: str, study: Study) -> None:
-    """Say so if rows have gone stale since the tables were last written."""
-    with suppress(UserError):  # A report needs none of the study's environments.
-        tables = Tables(name, study, plan(name, study), project.results(name))
-        if unmarked := [j for j in tables.stale() if (tables.row(j) or {}).get("stale") == "0"]:
-            logging.getLogger(__name__).warning(
-                f"code or settings changed after {len(unmarked)} of these runs, and the report "
-                f"does not say so; `laprl study {name} --keep-stale` marks them"
-            )
 
 
 def _draw(part: str, out: Path, job: dict[str, Any]) -> None:

@@ -1,19 +1,15 @@
 """Run what a study lacks, and say how it went."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from laprl.build.devices import cores
 from laprl.runs import store
+from laprl.runs.digests import digest
 from laprl.runs.locks import require_locks
-from laprl.studies import cost
-from laprl.studies.identity import CodeChangedError
 from laprl.studies.jobs import Job
 from laprl.studies.params import Executor
 from laprl.studies.plan import chains
-
-LISTED = 10
 
 
 class IncompleteError(Exception):
@@ -41,6 +37,7 @@ def launch(
     from laprl.launch.interrupts import interruptions
     from laprl.launch.progress import Display
 
+    try_first(jobs)
     free, gpus = pool.local_slots(work, executor) if executor.kind == "local" else ([], [])
     require_locks(logs if executor.kind == "slurm" else work[0][0].folder)
     begin()
@@ -52,49 +49,32 @@ def launch(
             failures = run_on_slurm(work, executor.slurm, logs, display, stop, tick)
         else:
             failures = pool.run_locally(work, free, gpus, display, stop, tick)
-    edits = Counter(cause for cause in failures.values() if CodeChangedError.ADVICE in cause)
     lines = [
         f"{job.label} failed: {failures[job.folder]} ({job.folder / store.NOTEBOOK})"
         for job in todo
-        if job.folder in failures and failures[job.folder] not in edits
+        if job.folder in failures
     ]
-    lines += [f"{count} of {len(todo)} runs did not start: {why}" for why, count in edits.items()]
     if stop.is_set() and not all(job.done for job in todo):
         raise IncompleteError("\n".join([*lines, "interrupted; the same command resumes"]), 130)
     if lines:
         raise IncompleteError("\n".join(lines), 1)
 
 
-def status(
-    name: str,
-    jobs: list[Job],
-    executor: Executor,
-    held: Collection[str] = (),
-    recorded: Mapping[str, float] | None = None,
-) -> str:
-    """Runs done and missing, and what the missing ones would cost. Those `held` count as done."""
-    distinct = list({job.folder: job for job in jobs}.values())
-    missing = [job for job in distinct if not job.done and job.label not in held]
-    planned, lacking = (Counter(job.kind for job in group) for group in (distinct, missing))
-    lines = [f"study {name}"]
-    lines += [
-        f"  {kind}: {count - lacking[kind]:,} done, {lacking[kind]:,} missing"
-        for kind, count in planned.items()
-    ]
-    for job in missing[:LISTED]:
-        failed = (job.folder / store.FAILURE).exists()
-        begun = store.read_progress(job.folder)
-        detail = " (failed)" if failed else f" ({begun:.0%} trained)" if begun else ""
-        lines.append(f"  missing: {job.label}{detail}")
-    if len(missing) > LISTED:
-        lines.append(f"  and {len(missing) - LISTED:,} more")
-    if missing:
-        each, basis = cost.estimates(distinct, recorded or {})
-        seconds = sum(each[job.label] * (1 - store.read_progress(job.folder)) for job in missing)
-        workers = min(executor.workers or cores(), len(missing))
-        lines.append(
-            f"  time: {cost.duration(seconds)} of runs {basis}; "
-            f"{cost.duration(seconds / workers)} with {workers} at a time"
-        )
-        lines.append(f"  disk: about {sum(map(cost.disk_bytes, missing)) / 1e9:.2f} GB more")
-    return "\n".join(lines)
+def try_first(jobs: list[Job]) -> None:
+    """Try the plug-ins and starting weights of the runs that must train, each kind of them once."""
+    unusual: dict[str, Any] = {}
+    for job in (job for chain in chains(jobs) for job in chain if job.kind != "shapley"):
+        settings: Any = job.settings
+        if settings.kind == "grid":
+            encoder = settings.encoder.name != ("picture" if settings.pictures else "mlp")
+            options = settings.objective_options or settings.encoder.options
+        else:
+            encoder = settings.network.encoder != "auto"
+            options = settings.laplacian.objective_options or settings.network.encoder_options
+        own = settings.plug_ins().keys() - {"environment"}
+        if encoder or options or own or settings.init.run:
+            unusual.setdefault(digest(settings.identity() | {"seed": 0}), settings)
+    for settings in unusual.values():
+        from laprl.runs.trial import try_parts  # It loads PyTorch.
+
+        try_parts(settings)

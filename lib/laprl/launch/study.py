@@ -2,15 +2,21 @@
 
 import logging
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
-from laprl.launch.runs import IncompleteError, launch, status
-from laprl.studies import project, stale
-from laprl.studies.identity import changed_files, describe
+from laprl.build.devices import cores
+from laprl.launch.execute import AGAIN
+from laprl.launch.runs import IncompleteError, launch, try_first
+from laprl.launch.status import status
+from laprl.runs import sources
+from laprl.settings.errors import UserError
+from laprl.studies import pace, project
 from laprl.studies.jobs import Job
 from laprl.studies.params import Executor, Study
 from laprl.studies.plan import matching, plan
+from laprl.studies.shelf import Shelf
 from laprl.studies.tables import Tables
 
 PATIENCE = 20
@@ -25,84 +31,110 @@ def run_study(
     *,
     keep_stale: bool = False,
     missing: bool = False,
+    outdated: bool = False,
     only: Sequence[str] = (),
     dry_run: bool = False,
 ) -> str:
-    """Train what the study lacks. The result is what to tell the user."""
-    planned, keep_stale = plan(name, study), keep_stale or study.keep_stale
-    tables = Tables(name, study, planned, project.results(name))
-    jobs = stale.keep_stale(planned) if keep_stale else planned
+    """Train what the study lacks, and return what to tell the user."""
+    shelf = Shelf(keep_stale or study.keep_stale)
+    jobs = plan(name, study, shelf)
+    tables = Tables(name, study, jobs, project.results(name))
     labels = {job.label for pattern in only for job in matching(jobs, pattern)}
     chosen = [job for job in jobs if job.label in labels] if only else jobs
-    held = {job.label for job in chosen if (keep_stale or missing) and tables.holds(job)}
-    todo = [job for job in chosen if job.label not in held]
-    if not keep_stale:
-        _announce_stale([job for job in todo if not job.done], tables)
+    stale = tables.stale()
+
+    def row_will_do(job: Job) -> bool:
+        return tables.holds(job) and (
+            shelf.keep_stale or missing or (outdated and job.label not in stale)
+        )
+
+    todo = [job for job in chosen if not (job.done or row_will_do(job))]
+    _announce_shared(jobs)
+    _announce_stale(todo, tables, stale, shelf)
+    seconds = pace.estimate(jobs, {job.label: tables.row(job) or {} for job in jobs})
     if dry_run:
-        rows = {job.label: tables.row(job) or {} for job in chosen if tables.holds(job)}
-        times = {
-            label: float(row["train_seconds"])
-            for label, row in rows.items()
-            if row.get("train_seconds")
-        }
-        return status(name, chosen, executor, held, times)
+        try_first(todo)
+        return status(name, chosen, todo, tables, seconds, executor.workers or cores())
 
     waiting, due = list(jobs), 0.0
 
-    def enter(force: bool = False, drop_unplanned: bool = False) -> None:
+    def enter(drop_unplanned: bool = False) -> None:
         nonlocal waiting, due
-        began = time.monotonic()
-        if force or (began >= due and any(job.done for job in waiting)):
-            ended = [job for job in waiting if job.done]
-            tables.update(ended, drop_unplanned)
-            entered = {job.label for job in ended}
-            waiting = [job for job in waiting if job.label not in entered]
-            due = began + PATIENCE * (time.monotonic() - began)
+        began, ended = time.monotonic(), {job.label: job for job in waiting if job.done}
+        tables.update(ended.values(), drop_unplanned)
+        waiting = [job for job in waiting if job.label not in ended]
+        due = began + PATIENCE * (time.monotonic() - began)
 
     def now_and_then() -> None:
         nonlocal due
         if time.monotonic() >= due:
             with suppress(OSError):  # The disk may be full. The last attempt will say so.
-                enter()
+                if any(job.done for job in waiting):
+                    enter()
             due = max(due, time.monotonic() + 0.5)
 
+    todo.sort(key=lambda job: -seconds.get(job.label, 0))  # The longest first, where that is known.
     try:
-        launch(todo, executor, tables.folder / "runs" / "slurm", lambda: enter(True), now_and_then)
+        launch(todo, executor, project.run_store(name) / "slurm", enter, now_and_then)
     except IncompleteError:
         with suppress(OSError):
-            enter(force=True)
+            enter()
         raise
     whole = not (only or missing)
-    enter(force=True, drop_unplanned=whole)
-    return _outcome(name, tables, whole)
+    enter(drop_unplanned=whole)
+    stale = tables.stale()
+    overtaken = [job.label for job in chosen if job.label in stale]
+    if overtaken and not (shelf.keep_stale or missing):
+        cause = sources.describe(file for label in overtaken for file in stale[label])
+        raise IncompleteError(
+            f"{_runs(len(overtaken))} stale: {cause} after the launch; {AGAIN}", 1
+        )
+    return _outcome(name, tables, len(stale), whole)
 
 
-def _announce_stale(todo: list[Job], tables: Tables) -> None:
-    """Say why runs that were trained once will be trained again."""
-    count, files, unlisted = 0, set[str](), False
-    for job in todo:
-        codes = [config.get("code") for _, config in stale.predecessors(job)]
-        if tables.holds(job) and (tables.row(job) or {}).get("id") != job.id:
-            codes.append(tables.code(job))
-        count, unlisted = count + bool(codes), unlisted or None in codes
-        for code in filter(None, codes):
-            files |= set(changed_files(code, job.code))
-    if count:
-        causes = [describe(sorted(files))] if files else []
-        causes += ["made by an earlier release"] if unlisted else []
+def check_marks(name: str, study: Study) -> None:
+    """Before a report, mark the rows that have gone stale since the tables were written."""
+    with suppress(UserError):  # A report needs none of the study's environments.
+        tables = Tables(name, study, plan(name, study), project.results(name))
+        if tables.has_wrong_marks():
+            tables.update([])
+
+
+def _announce_shared(jobs: list[Job]) -> None:
+    """Name labels that are one run. Grid experiments share their baselines on purpose."""
+    columns = defaultdict(set)
+    for job in (job for job in jobs if job.kind != "shapley"):
+        columns[job.folder, job.keys.get("experiment")].add(
+            job.keys.get("method") or job.keys["variant"]
+        )
+    for names in {tuple(sorted(names)) for names in columns.values() if len(names) > 1}:
         log.warning(
-            f"{_runs(count)} stale ({'; '.join(causes)}) and will be trained again; "
-            "--keep-stale would keep them"
+            f"{' and '.join(names)} are one run: nothing that differs between them has any effect"
         )
 
 
-def _outcome(name: str, tables: Tables, whole: bool) -> str:
-    lacking, old, extra = tables.missing(), len(tables.stale()), len(tables.unplanned)
+def _announce_stale(
+    todo: list[Job], tables: Tables, stale: dict[str, list[str]], shelf: Shelf
+) -> None:
+    """Say why runs that were trained once will be trained again."""
+    causes = [
+        shelf.passed_over.get(job.label) or (tables.holds(job) and stale.get(job.label))
+        for job in ([] if shelf.keep_stale else todo)
+    ]
+    if found := [files for files in causes if files]:
+        log.warning(
+            f"{_runs(len(found))} stale ({sources.describe(f for files in found for f in files)}) "
+            "and will be trained again; --keep-stale would keep them"
+        )
+
+
+def _outcome(name: str, tables: Tables, stale: int, whole: bool) -> str:
+    lacking, extra = tables.missing(), len(tables.unplanned)
     lacks = f"lacks {len(lacking):,} run{'s' * (len(lacking) != 1)}"
     parts = [f"study {name} {lacks if lacking else 'is complete'}"]
     if shapley := sum(job.kind == "shapley" for job in lacking):
         parts[0] += f", counting {shapley:,} for Shapley values"
-    parts += [f"{_runs(old)} marked stale"] if old else []
+    parts += [f"{_runs(stale)} marked stale"] if stale else []
     fate = "moved to runs/dropped" if whole else "marked stale"
     parts += [f"{_runs(extra)} no longer in it, and {fate}"] if extra else []
     return f"{'; '.join(parts)}; see {tables.folder}"

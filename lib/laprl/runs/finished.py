@@ -4,7 +4,7 @@ import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,19 +16,19 @@ from laprl.agents.evaluation import Greedy, play
 from laprl.agents.methods import METHODS
 from laprl.agents.qlambda import epsilon_greedy
 from laprl.agents.shapley import shapley_values
-from laprl.build import grid as build_grid
-from laprl.build import replaying
 from laprl.build.parts import make_world
 from laprl.build.pqn import make_envs, make_network
 from laprl.envs.names import family
-from laprl.runs import store
-from laprl.runs.checkpoint import load_state
+from laprl.envs.vector import seeded
+from laprl.runs import sources, store
 from laprl.runs.networks import load_network
 from laprl.runs.raw import read_coordinates, read_raw
+from laprl.runs.tensors import load_state
+from laprl.runs.trust import Trust, require_module
 from laprl.settings.environments import probe
 from laprl.settings.errors import UserError
 from laprl.settings.kinds import GridSettings, PQNSettings
-from laprl.settings.stored import as_run
+from laprl.settings.stored import as_run, parse_stored
 
 CHUNK = 256
 
@@ -56,9 +56,10 @@ class FinishedRun:
 
     @torch.no_grad()
     def features(self, observations: Any) -> torch.Tensor:
-        """The Laplacian features, orthonormal and smoothest first: … × d, or … × actions × d.
+        """Return the Laplacian features, smoothest first: … × d, or … × actions × d.
 
-        `observations` are as the run's environment gives them, with any leading dimensions.
+        They are orthonormal on the final policy's play. `observations` are as the run's
+        environment gives them, with any leading dimensions.
         """
         rows, batch = read_raw(self.settings, observations)
         read_out = self._read_out[1]
@@ -72,7 +73,7 @@ class FinishedRun:
 
     @torch.no_grad()
     def act(self, observations: Any, rng: np.random.Generator | None = None) -> NDArray[np.int64]:
-        """The agent's best action for each observation. With `rng`, one drawn from its policy.
+        """Return the best action for each observation or, given `rng`, one drawn from the policy.
 
         That is the ε-greedy policy of a PQN run's evaluation, or a grid agent's final one. A grid
         agent sees coordinates, even where its encoder sees pictures.
@@ -83,6 +84,7 @@ class FinishedRun:
             if rng is None:
                 return policy.argmax(1).reshape(batch)[()]
             return (rng.random((len(rows), 1)) > policy.cumsum(1)[:, :-1]).sum(1).reshape(batch)[()]
+        self._require_agent()
         rows, batch = read_raw(settings, observations)
         parts = (self.network.values(self.network.embed(part)) for part in rows.split(CHUNK))
         values = torch.cat(list(parts)).numpy()
@@ -101,18 +103,34 @@ class FinishedRun:
         settings, path = self.settings, self.folder / store.READING
         if isinstance(settings, PQNSettings) and not METHODS[settings.method].laplacian:
             raise UserError(f"{settings.method} has no Laplacian branch, and so no features")
-        if "read_out" in (record := load_state(path) if path.exists() else {}):
-            return record["eigenvalues"], record["read_out"]
+        record = load_state(path) if path.exists() else {}
+        on_grid = isinstance(settings, GridSettings)
+        # The `read_out` of format 1 came from running moments, which were right on grids alone.
+        if (
+            matrix := record.get("orthonormal", record.get("read_out") if on_grid else None)
+        ) is not None:
+            return record["eigenvalues"], matrix
+        from laprl.build.readout import grid_read_out, pqn_read_out
+
         if isinstance(settings, GridSettings):
-            return replaying.grid_read_out(settings, self.network, self._policy)
-        return replaying.pqn_read_out(settings, self.network)
+            return grid_read_out(settings, self.network, self._policy)
+        return pqn_read_out(settings, self.network, partial(make_envs, settings))
 
     def play(self, seed: int = 0, max_steps: int = 1000) -> Episode:
         """Play one game of a PQN run with the evaluation policy, for at most `max_steps`."""
-        if not isinstance(self.settings, PQNSettings):
-            raise UserError(f"{self.folder} is not a PQN run")
-        envs, rng = make_envs(self.settings, 1, render=True), np.random.default_rng(seed)
-        policy = Greedy(self.network, self.settings.evaluation.epsilon, rng)
+        if isinstance(self.settings, GridSettings):
+            raise UserError(f"{self.folder} is a grid run, and only a PQN run can play a game")
+        self._require_agent()
+        with seeded(seed):
+            return self._play(self.settings, seed, max_steps)
+
+    def _require_agent(self) -> None:
+        if self.settings.kind == "features":
+            raise UserError(f"{self.folder} is a reward-free run: it has features, and no agent")
+
+    def _play(self, settings: PQNSettings, seed: int, max_steps: int) -> Episode:
+        envs, rng = make_envs(settings, 1, render=True), np.random.default_rng(seed)
+        policy = Greedy(self.network, settings.evaluation.epsilon, rng)
         frames, seen, actions = [], [], []
 
         def choose(observations: NDArray[Any]) -> NDArray[np.int64]:
@@ -135,20 +153,37 @@ class FinishedRun:
         return Episode(frames, score, features, shapley)
 
 
-def load_run(folder: str | Path) -> FinishedRun:
-    """The settings, summary, metrics and network, on the CPU, of the run in `folder`."""
+def load_run(folder: str | Path, trust: Trust = False) -> FinishedRun:
+    """Open the finished run in `folder`, with its network on the CPU.
+
+    Without `trust` this runs no code from the folder. A run that needs a module which you have not
+    imported, or its exported graphs, is then refused, and the message names what would run.
+    """
     folder = Path(folder).absolute()
     if not (folder / store.SUMMARY).exists():
         raise UserError(f"{folder} holds no finished run: it has no {store.SUMMARY}")
-    settings = as_run(store.read_record(folder / store.CONFIG)["settings"])
+    values = store.read_record(folder / store.CONFIG)["settings"]
+    plug_ins = parse_stored(values).plug_ins()
+    if "environment" in plug_ins:
+        require_module(folder, "environment", plug_ins["environment"], trust)
+    settings = as_run(values)
     if isinstance(settings, PQNSettings):
-        envs, method = make_envs(settings, 1), METHODS[settings.method]
-        network = load_network(folder, lambda: make_network(settings, envs), method)
+        make: Any = partial(make_network, settings, make_envs(settings, 1))
     elif isinstance(settings, GridSettings):
-        world = make_world(settings, settings.seed)
-        network = load_network(folder, lambda: build_grid.make_network(settings, world), None)
+        from laprl.build.grid import make_grid_network
+
+        make = partial(make_grid_network, settings, make_world(settings, settings.seed))
     else:
         raise UserError(f"{folder} holds a Shapley analysis, and no run")
+
+    def build() -> Any:
+        if "encoder" in plug_ins:
+            require_module(folder, "encoder", plug_ins["encoder"], trust)
+        return make()
+
+    method = METHODS[settings.method] if isinstance(settings, PQNSettings) else None
+    network = load_network(folder, build, method, trust is True, plug_ins.get("encoder"))
+    sources.recorder.note(folder / store.WEIGHTS)  # A run that opens this one depends on it.
     summary = store.read_record(folder / store.SUMMARY)
     return FinishedRun(settings, summary, store.read_metrics(folder), network, folder)
 
@@ -165,7 +200,8 @@ def _cells(settings: GridSettings, coordinates: NDArray[Any]) -> NDArray[np.int6
 
 
 def train_example() -> Path:
-    """The folder of a new, very short Fusion run, for notebooks that are given none."""
+    """Train a very short Fusion run and return its folder, for notebooks that are given none."""
+    print("No run was named, so a very short one is trained first. That takes about a minute.")
     folder = Path(tempfile.mkdtemp(prefix="laprl-"))
     command = [sys.executable, "-P", "-m", "laprl", "train", "pqn", "--out", str(folder)]
     short = ["env=breakout", "steps=4096", "evaluation={episodes: 2, max_steps: 500}"]

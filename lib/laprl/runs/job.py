@@ -1,4 +1,4 @@
-"""A notebook's one parameter, `job`."""
+"""A notebook's one parameter, `job`, and the preparation that every notebook starts with."""
 
 import os
 from collections.abc import Mapping
@@ -10,28 +10,42 @@ from laprl.settings.errors import UserError, unknown
 
 LAUNCHED = "LAPRL_LAUNCHED"
 """Set in the kernels that the commands start."""
-FROM_LAUNCHER = ("launcher", "id", "commit")
+WAITING = {"OMP_WAIT_POLICY": "PASSIVE"}
+"""A thread that spins starves the one it waits for, once any other process wants a core."""
 _last: list[Mapping[str, Any]] = []
 
 
 def read_job(job: Mapping[str, Any], **defaults: Any) -> dict[str, Any]:
-    """`job` over the `defaults`, which name all that it may hold. None means the default.
+    """Return `job` over the `defaults`, which name all that it may hold. None means the default.
 
     Jupyter starts a kernel in notebooks/. This moves it to the project's root, so that paths mean
-    what they do in a shell there.
+    what they do in a shell there. Call it before importing PyTorch, whose threads it sets up.
     """
     if not isinstance(job, Mapping):
         raise UserError(f"job must be a dict, with any of {', '.join(defaults)}")
     for key in job:
-        if key not in (*defaults, *FROM_LAUNCHER):
+        if key not in (*defaults, "launcher"):
             hint = ' A run\'s settings go inside job["settings"].' * ("settings" in defaults)
             raise UserError(f"job: {unknown('key', key, defaults)}{hint}")
     if LAUNCHED not in os.environ and Path.cwd().name == "notebooks":
         os.chdir("..")
+    os.environ.update(WAITING | dict(os.environ))
+    if "settings" in defaults:
+        _prepare_training()
     _last[:] = [deepcopy(job)]
     return defaults | {key: value for key, value in job.items() if value is not None}
 
 
-def has_changed(job: Mapping[str, Any]) -> bool:
-    """Whether its settings differ from those that were last read."""
-    return bool(_last) and job.get("settings") != _last[0].get("settings")
+def require_read(job: Mapping[str, Any]) -> None:
+    """Refuse a job whose settings were edited after the notebook read them."""
+    if _last and job.get("settings") != _last[0].get("settings"):
+        raise UserError("job has changed: run again from the cell under “Settings”")
+
+
+def _prepare_training() -> None:
+    from laprl.runs.sources import recorder
+
+    recorder.start()
+    from laprl.envs.vector import seed_globals
+
+    seed_globals(0)  # A user's module may draw random numbers as it is imported.

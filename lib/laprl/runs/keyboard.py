@@ -1,148 +1,88 @@
-"""A notebook at the keyboard, where any cell can be edited and run again.
+"""The folder of a run that is made at the keyboard, where any cell can be edited and run again.
 
 Training always starts from what the cells now say. It resumes only a run that they also began.
 """
 
-import ast
-import dis
-import hashlib
-import os
 import re
-import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from copy import deepcopy
 from itertools import count
 from pathlib import Path
-from types import CodeType, FunctionType
-from typing import IO, Any
-from weakref import WeakKeyDictionary
+from typing import Any
 
-import numpy as np
-import torch
-from torch import nn
+from filelock import BaseFileLock, Timeout
 
-from laprl.runs import job as jobs
-from laprl.runs import store
-from laprl.runs.locks import BusyError, lock
+from laprl.runs import digests, sources, store
+from laprl.runs.job import require_read
+from laprl.runs.locks import lock
 from laprl.settings.errors import UserError
 from laprl.settings.kinds import RunSettings
 from laprl.settings.stored import same_settings
 
-Scope = Mapping[str, Any]
-AGAIN = "run again from the cell under “{}”"
-_untrained: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
-_left: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
-"""A digest of each object's parameters, as training left them."""
+CELLS = "the cells that ran"
+"""In the record of such a run, this stands where a notebook's file would."""
 
 
-def rewind(job: Mapping[str, Any], settings: RunSettings, parts: Mapping[str, Any]) -> None:
-    """Put each of the parts back as its cell made it."""
-    if jobs.has_changed(job):
-        raise UserError(f"job has changed: {AGAIN.format('Settings')}")
-    for name, part in parts.items():
-        if getattr(part, "built_for", settings) != settings:
-            raise UserError(f"{name} is for other settings: {AGAIN.format('Environment')}")
-        if part in _left and _left[part] != _parameters(part):
-            raise UserError(f"{name} was changed after training: {AGAIN.format('Networks')}")
-    for part in parts.values():
-        if part in _left:
-            part.load_state_dict(deepcopy(_untrained[part]))
-            del _left[part]
-        _untrained[part] = deepcopy(part.state_dict())
+def claim(
+    job: Mapping[str, Any], settings: RunSettings, ran: list[str]
+) -> tuple[Path, BaseFileLock]:
+    """Lock the folder of the interrupted run that the cells `ran` began, or else a new folder.
 
-
-def leave(parts: Mapping[str, Any]) -> None:
-    """Note how training left the parts."""
-    for part in parts.values():
-        _left[part] = _parameters(part)
-
-
-def require_trained(parts: Mapping[str, Any], scope: Scope) -> None:
-    for name, part in parts.items():
-        if scope.get(name) is not part or _left.get(part) != _parameters(part):
-            raise UserError(f"{name} is not what this run trained: {AGAIN.format('Train')}")
-
-
-def identify(settings: RunSettings, scope: Scope) -> str:
-    """A digest of the settings, the cell that is running, all that it uses, and the library."""
-    source = scope.get("In", [""])[-1]
-    names = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)]
-    seen = {"job", "In", *(node.id for node in names if not isinstance(node.ctx, ast.Load))}
-    hasher = hashlib.sha256(repr([settings.identity(), ast.dump(ast.parse(source))]).encode())
-
-    def follow(wanted: Iterable[str]) -> None:
-        for name in sorted(set(wanted) & set(scope) - seen):
-            seen.add(name)
-            add(scope[name])
-
-    def add(value: Any) -> None:
-        ours = getattr(value, "__module__", None) == scope.get("__name__")
-        hasher.update(type(value).__name__.encode())
-        if isinstance(value, FunctionType) and ours:
-            add([value.__code__, value.__defaults__, value.__kwdefaults__])
-        elif isinstance(value, CodeType):
-            add([value.co_code, value.co_names, value.co_consts])
-            follow(op.argval for op in dis.get_instructions(value) if op.opname == "LOAD_GLOBAL")
-        elif isinstance(value, type) and ours:
-            add([item for item in vars(value).values() if isinstance(item, FunctionType)])
-        elif isinstance(value, nn.Module):
-            add([repr(value), value.state_dict(), [type(module) for module in value.modules()]])
-            public = ((k, v) for m in value.modules() for k, v in vars(m).items() if k[0] != "_")
-            add([item for key, item in public if key not in ("training", "logged")])
-        elif isinstance(value, torch.Tensor | np.ndarray):
-            hasher.update(_bytes(value))
-        elif isinstance(value, Mapping | list | tuple):
-            for item in value.items() if isinstance(value, Mapping) else value:
-                add(item)
-        elif isinstance(value, str | bytes | int | float):
-            hasher.update(repr(value).encode())
-
-    follow([node.id for node in names] or [n for n in scope if callable(scope[n])])
-    library = Path(__file__).parents[1]
-    files = {
-        p
-        for part in ("agents", "envs", "laplacian", "study")
-        for p in (library / part).glob("*.py")
-    }
-    loaded = (vars(module).get("__file__") or "" for module in list(sys.modules.values()) if module)
-    own = (file for file in loaded if file.startswith(f"{Path.cwd()}{os.sep}"))
-    files |= {Path(f) for f in own if not f.startswith((sys.prefix, str(library)))}
-    add([path.read_bytes() for path in sorted(files) if path.is_file()])
-    return hasher.hexdigest()[:12]
-
-
-def claim(base: Path, identity: str, settings: RunSettings | None) -> tuple[Path, IO[str]]:
-    """Among base, base-2, …: the unfinished run of this identity, or else a new folder.
-
-    Given `settings`, an unfinished run that has them and no identity will do.
+    Folders are numbered: `name`, `name-2`, `name-3` and so on.
     """
+    require_read(job)
+    _require_current_modules()
+    base, program = Path(job.get("folder") or _default_folder(settings)), digests.of_cells(ran)
     for number in count(1):
         folder = base if number == 1 else Path(f"{base}-{number}")
-        usable = not any((folder / name).exists() for name in (store.CONFIG, *store.RESULT_FILES))
-        with suppress(UserError, OSError, KeyError):
-            config = store.read_record(folder / store.CONFIG)
-            older = settings and "id" not in config and same_settings(config["settings"], settings)
-            same = bool(older) or config["id"] == identity
-            usable = same and not (folder / store.SUMMARY).exists()
-        if usable:
+        new = not any((folder / name).exists() for name in (store.CONFIG, *store.RESULT_FILES))
+        if new or _was_begun_by(folder, settings, program):
             folder.mkdir(parents=True, exist_ok=True)
-            with suppress(BusyError):
-                return folder, lock(folder / store.WRITER, wait=0)
-    raise AssertionError
+            with suppress(Timeout):  # Another kernel is training it.
+                (held := lock(folder / store.WRITER, wait=0)).acquire()
+                break
+    (folder / store.STOP).unlink(missing_ok=True)
+    if store.has_checkpoint(folder):
+        print(f"Resuming the run in {folder}")
+    else:
+        print(f"A new run, in {folder}")
+        store.write_config(folder, settings, {CELLS: program})
+        save_cells(folder, ran)
+    return folder.absolute(), held
 
 
-def default_folder(settings: RunSettings) -> Path:
+def save_cells(folder: Path, ran: list[str]) -> None:
+    """Write the cells as a notebook, so that the folder holds the source that made it."""
+    import nbformat.v4 as notebooks
+
+    notebook = notebooks.new_notebook(cells=[notebooks.new_code_cell(source) for source in ran])
+    store.write_atomically(folder / store.NOTEBOOK, notebooks.writes(notebook))
+
+
+def _was_begun_by(folder: Path, settings: RunSettings, program: str) -> bool:
+    try:
+        config = store.read_record(folder / store.CONFIG)
+        files = dict(config["code"])
+        same = files.pop(CELLS) == program and same_settings(config["settings"], settings)
+    except (UserError, OSError, KeyError):
+        return False
+    in_memory = sources.recorder.code()
+    same &= all(
+        in_memory.get(name, old) == old == sources.on_disk(name) for name, old in files.items()
+    )
+    return same and not (folder / store.SUMMARY).exists()
+
+
+def _require_current_modules() -> None:
+    """Python does not import a module twice, so an edit to one would silently have no effect."""
+    seen = sources.recorder.seen
+    for path in sources.imported_files():
+        if path in seen and seen[path] != digests.of_path(path):
+            name = sources.name_of(path)
+            raise UserError(f"{name} has changed since it was imported: restart the kernel")
+
+
+def _default_folder(settings: RunSettings) -> Path:
     words = [getattr(settings, name, None) for name in ("method", "agent", "env", "map")]
-    label = " on ".join(filter(None, words)) + f" seed {getattr(settings, 'seed', 0)}"
-    return Path("runs", re.sub(r"[^\w-]", "-", f"notebook {label}"))
-
-
-def _parameters(part: Any) -> str:
-    values = list(part.parameters()) if isinstance(part, nn.Module) else []
-    shapes = [(name, v.shape) for name, v in part.state_dict().items() if torch.is_tensor(v)]
-    return hashlib.sha256(b"".join([repr(shapes).encode(), *map(_bytes, values)])).hexdigest()
-
-
-def _bytes(values: Any) -> bytes:
-    return (values.detach().double().cpu().numpy() if torch.is_tensor(values) else values).tobytes()
+    label = f"{' on '.join(filter(None, words))} seed {getattr(settings, 'seed', 0)}"
+    return Path("runs", re.sub(r"[^\w-]", "-", f"notebook {label if any(words) else 'shapley'}"))

@@ -10,15 +10,16 @@ import warnings
 from collections.abc import Callable
 from copy import deepcopy
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import safetensors.torch
 import torch
 from torch import Tensor, nn
+from torch.utils._pytree import tree_leaves, tree_map
 
 from laprl.agents.methods import Method
-from laprl.runs import store
-from laprl.runs.checkpoint import load_state, save_state
+from laprl.runs import store, trust
+from laprl.runs.tensors import load_state, save_state, save_weights
 from laprl.settings.errors import UserError, one_line
 
 log = logging.getLogger(__name__)
@@ -26,31 +27,41 @@ SAMPLE = 3
 """Observations that are kept with the network's output on them, to check a rebuilt one against."""
 
 
-def save_reading(folder: Path, network: Any, usual: nn.Module, seen: Tensor, learner: Any) -> None:
-    """Save the read-out, and what shows whether `usual`, built from the settings, is `network`."""
+def save_network(
+    folder: Path, network: Any, usual: nn.Module, seen: Tensor, read_out: tuple[Tensor, ...] | None
+) -> None:
+    """Save the weights and the read-out. Export the network too, unless it is the `usual` one."""
+    save_weights(folder / store.WEIGHTS, network)
     network, sample = deepcopy(network).cpu().eval(), seen[torch.arange(SAMPLE) % len(seen)].cpu()
     outputs = _outputs(network, sample)
-    edited = repr(usual) != repr(network) or not _gives(
-        usual, network.state_dict(), sample, outputs
-    )
-    edited |= any(
-        type(a) is not type(b) for a, b in zip(usual.modules(), network.modules(), strict=False)
-    )
-    homes = {type(module).__module__.partition(".")[0] for module in network.modules()}
-    if edited or homes - {"torch", "laprl"}:
+    kinds, usual_kinds = ([type(part) for part in each.modules()] for each in (network, usual))
+    edited = kinds != usual_kinds or repr(usual) != repr(network)
+    edited = edited or not _gives(usual, network.state_dict(), sample, outputs)
+    if edited or {kind.__module__.partition(".")[0] for kind in kinds} - {"torch", "laprl"}:
         try:
             _export(folder, network, sample)
         except Exception as error:  # The run's results matter more.
             cause = f"{one_line(error):.200}"
             log.warning(f"the network cannot be exported, so load_run will need its code: {cause}")
     record = {"sample": sample, "outputs": outputs, "edited": edited}
-    if learner is not None:
-        record |= {"read_out": learner.read_out(), "eigenvalues": learner.eigenvalues()}
+    if read_out is not None:
+        record["eigenvalues"], record["orthonormal"] = read_out
     save_state(folder / store.READING, record)
 
 
-def load_network(folder: Path, build: Callable[[], nn.Module], method: Method | None) -> nn.Module:
-    """The run's network, on the CPU and in evaluation mode. `method` is a PQN run's."""
+def load_network(
+    folder: Path,
+    build: Callable[[], nn.Module],
+    method: Method | None,
+    trusted: bool,
+    plug_in: str | None,
+) -> nn.Module:
+    """Return the run's network, on the CPU and in evaluation mode. `method` is a PQN run's.
+
+    It is rebuilt from the settings if that gives the stored outputs. Otherwise it comes from the
+    exported graphs, which can run code as they load, and so must be `trusted`. `plug_in`
+    names the user's encoder, if the run has one.
+    """
     weights = safetensors.torch.load_file(folder / store.WEIGHTS)
     record = load_state(folder / store.READING) if (folder / store.READING).exists() else {}
     cause = "it was edited in its notebook"
@@ -64,11 +75,40 @@ def load_network(folder: Path, build: Callable[[], nn.Module], method: Method | 
         except UserError as error:
             cause = str(error)
     names = ["embed", "values", "chosen"] if method else ["forward"]
-    if not all((folder / f"network.{name}.pt2").exists() for name in names):
+    paths = [folder / store.GRAPH.format(name) for name in names]
+    if not all(path.exists() for path in paths):
         raise UserError(f"the network in {folder} cannot be rebuilt: {cause}")
-    with warnings.catch_warnings(action="ignore"):
-        graphs = [torch.export.load(folder / f"network.{name}.pt2").module() for name in names]
+    if not trusted:
+        files = ", ".join(path.name for path in paths)
+        raise trust.refusal(folder, f"{plug_in + ' or ' if plug_in else ''}its graphs ({files})")
+    graphs = [Graph(path) for path in paths]
     return ExportedQNetwork(method, *graphs) if method else graphs[0]
+
+
+class Graph(nn.Module):
+    """An exported graph that takes a batch of any size, and is always in evaluation mode."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.export.load(path)
+            self.module = program.module()
+        first = program.graph_signature.user_inputs[0]
+        rows = next(node for node in program.graph.nodes if node.name == first).meta["val"].shape[0]
+        self._fixed_rows = rows if isinstance(rows, int) else None
+        self.training = False
+
+    def train(self, mode: bool = True) -> Self:
+        return self
+
+    def forward(self, *inputs: Any) -> Any:
+        if (size := self._fixed_rows) is None:
+            return self.module(*inputs)
+        # Export takes len(x) for a constant. Such a graph gets its own number of rows at a time.
+        count = len(tree_leaves(inputs)[0])
+        parts = torch.arange(count + -count % size).clamp(max=count - 1).split(size)
+        outputs = [self.module(*tree_map(lambda x, rows=rows: x[rows], inputs)) for rows in parts]
+        return tree_map(lambda *pieces: torch.cat(pieces)[:count], *outputs)
 
 
 class ExportedQNetwork(nn.Module):
@@ -108,9 +148,12 @@ def _export(folder: Path, network: Any, sample: Tensor) -> None:
         program = torch.export.export(
             _Call(network, method), inputs, dynamic_shapes={"inputs": shapes}, strict=False
         )
+        for node in program.graph.nodes:
+            node.meta.pop("stack_trace", None)  # It holds the paths of the author's files.
         torch.export.save(program, data := io.BytesIO())
         torch.export.load(io.BytesIO(data.getvalue()))  # Some graphs save, and never load.
-        store.write_atomically(folder / f"network.{name}.pt2", data.getvalue())
+        store.write_atomically(folder / store.GRAPH.format(name), data.getvalue())
+    store.write_record(folder / store.STAMP, {"graphs": trust.stamp(folder)})
 
 
 @torch.no_grad()
@@ -119,7 +162,7 @@ def _outputs(network: Any, sample: Tensor) -> list[Tensor]:
 
 
 def _gives(network: nn.Module, weights: Any, sample: Tensor | None, outputs: Any) -> bool:
-    """Load the weights. Do they fit, and give these outputs, within another machine's round-off?"""
+    """Load the weights, and say whether they give these outputs, within round-off."""
     try:
         network.eval().load_state_dict(weights)
     except RuntimeError:

@@ -1,17 +1,24 @@
-"""What a result was made with."""
+"""The commit, packages and machine that a result was made with."""
 
 import platform
 import re
+import resource
 import shutil
 import subprocess
+import sys
+from collections.abc import Mapping
+from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
+from typing import Any
 
-PACKAGES = ("laprl", "torch", "numpy", "scipy", "gymnasium", "ale-py")
+from laprl.runs import sources
+
+PACKAGES = ("laprl", "torch", "numpy", "scipy", "gymnasium", "ale-py", "minatar")
 
 
 def commit(folder: Path) -> str | None:
-    """The checked-out commit, with `-dirty` after edits. None outside a repository."""
+    """Return the checked-out commit, with `-dirty` after edits, or None outside a repository."""
 
     def git(*words: str) -> str:
         command = ["git", "-C", str(folder), *words]
@@ -24,17 +31,51 @@ def commit(folder: Path) -> str | None:
     return f"{head}-dirty" if edits else head
 
 
+def versions(earlier: Mapping[str, str]) -> dict[str, str]:
+    """Return the versions of laprl's packages, and of those that the user's own modules import.
+
+    A run that was resumed under other versions than the `earlier` ones names both.
+    """
+    found = {"python": platform.python_version()}
+    found |= {name: now for name in (*PACKAGES, *_used_by_own_modules()) if (now := _version(name))}
+    for name, before in earlier.items():
+        now = found.get(name, before)
+        found[name] = before if before.endswith(now) else f"{before}→{now}"
+    return found
+
+
+def machine(device: Any) -> dict[str, Any]:
+    """Describe the hardware that this process runs on, and how much of it it takes."""
+    import torch
+
+    device = device or torch.device("cpu")
+    gpu = f", {torch.cuda.get_device_name(device)}" if device.type == "cuda" else ""
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return {
+        "peak_memory_mb": peak / (2**20 if sys.platform == "darwin" else 2**10),
+        "device": str(device),
+        "threads": torch.get_num_threads(),
+        "hardware": processor() + gpu,
+    }
+
+
 def processor() -> str:
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
     return named[1] if named else platform.machine()
 
 
-def versions() -> dict[str, str]:
-    found = {"python": platform.python_version()}
-    for package in PACKAGES:
-        try:
-            found[package] = version(package)
-        except PackageNotFoundError:  # laprl itself, when it is run from its source folder
-            continue
-    return found
+def _used_by_own_modules() -> list[str]:
+    own = {str(path) for path in sources.recorder.seen if not path.is_relative_to(sources.PACKAGE)}
+    spaces = [getattr(module, "__dict__", {}) for module in list(sys.modules.values())]
+    values = [value for space in spaces if space.get("__file__") in own for value in space.values()]
+    homes = (getattr(value, "__module__", getattr(value, "__name__", "")) for value in values)
+    return sorted({str(home).partition(".")[0] for home in homes} - {"", "ale_py"})
+
+
+@cache
+def _version(package: str) -> str | None:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return None

@@ -8,11 +8,9 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from torch import Tensor
 
-from laprl.envs.atari import Atari
-from laprl.envs.maps import parse_map
-from laprl.envs.minatar import MinAtar, as_picture
+from laprl.build.parts import make_world
+from laprl.build.pqn import make_envs
 from laprl.envs.names import family
-from laprl.envs.spaces import observation_reader
 from laprl.settings.environments import probe
 from laprl.settings.errors import UserError
 from laprl.settings.kinds import GridSettings, PQNSettings
@@ -21,26 +19,27 @@ COORDINATES = spaces.Box(-0.5, 0.5, (2,))
 
 
 def read_raw(settings: PQNSettings | GridSettings, raw: Any) -> tuple[Tensor, tuple[int, ...]]:
-    """One row for each observation, and the batch shape that they came in."""
+    """Return one row for each observation, and the batch shape that they came in."""
     if isinstance(settings, GridSettings) or family(settings.env) == "grid":
         world = settings if isinstance(settings, GridSettings) else settings.world
         if world.pictures:
-            shape = *parse_map(world.layout or "").shape, 3
+            shape = *make_world(world, 0).floor.shape, 3
             rows, batch = _checked(spaces.Box(0, 255, shape, np.uint8), raw)
             return torch.tensor(rows), batch
         points, batch = read_coordinates(raw)
         return points if world is settings else 2 * points, batch
     if family(settings.env) == "atari":
-        stacked_last = np.shape(raw)[-3:] == Atari.shape
-        shape = Atari.shape if stacked_last else (4, 84, 84)
+        stacked_last = np.shape(raw)[-3:] == (84, 84, 4)
+        shape = (84, 84, 4) if stacked_last else (4, 84, 84)
         rows, batch = _checked(spaces.Box(0, 255, shape, np.uint8), raw)
         return torch.tensor(
             rows if stacked_last else rows.transpose(0, 2, 3, 1)
         ).contiguous(), batch
     if family(settings.env) == "minatar":
-        shape = MinAtar(settings.env.partition(":")[2], 1).shape
+        shape = make_envs(settings, 1).shape
         rows, batch = _checked(spaces.Box(0, 1, shape, np.bool_), raw)
-        return torch.from_numpy(as_picture(rows)), batch
+        return torch.tensor(rows).byte() * 255, batch
+    from laprl.envs.spaces import observation_reader
 
     space, reading = probe(settings.env).space, settings.observation
     read = observation_reader(space, reading.layout, reading.loose_bounds or ())

@@ -1,19 +1,22 @@
 """The files of a run's folder, and how they are written so that a crash cannot tear them."""
 
-import hashlib
 import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from laprl.runs.digests import digest
 from laprl.settings.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
+"""What this release writes. It reads the earlier formats too."""
 CONFIG = "config.json"
 METRICS = "metrics.jsonl"
 WEIGHTS = "weights.safetensors"
 READING = "readout.safetensors"
+GRAPH = "network.{}.pt2"
+STAMP = "exported.json"
 NOTEBOOK = "notebook.ipynb"
 SUMMARY = "summary.json"
 PENDING = "summary.pending.json"
@@ -27,27 +30,18 @@ CLAIM = "launcher.lock"
 WRITER = "kernel.lock"
 SLURM = "slurm.json"
 EIGENVECTORS, EXACT, POLICY = "eigenvectors.csv", "exact.csv", "policy.csv"
-RESULT_FILES: tuple[str, ...] = (
-    METRICS,
-    WEIGHTS,
-    NOTEBOOK,
-    SUMMARY,
-    CHECKPOINT,
-    PREVIOUS,
-    FAILURE,
-    PROGRESS,
-    STOP,
-)
-RESULT_FILES += (READING, EIGENVECTORS, EXACT, POLICY)
+WHILE_UNFINISHED = (CHECKPOINT, PREVIOUS, FAILURE, PROGRESS, STOP, PENDING)
+RESULT_FILES = (METRICS, WEIGHTS, READING, NOTEBOOK, SUMMARY, EIGENVECTORS, EXACT, POLICY)
+RESULT_FILES += WHILE_UNFINISHED  # type: ignore[assignment]
 
 
 def write_atomically(path: Path, data: bytes | str) -> None:
-    """Readers see the old file or the new one, even after a crash or on a full disk."""
+    """Write so that readers see the old file or the new one, even after a crash."""
     write_together({path: data})
 
 
 def write_together(files: Mapping[Path, bytes | str]) -> None:
-    """Write them all beside their places, and only then move each into its own, in order."""
+    """Write every file beside its place first, and only then move each into it, in order."""
     partials = {path: path.with_name(f"{path.name}.partial") for path in files}
     try:
         for path, data in files.items():
@@ -83,15 +77,29 @@ def read_record(path: Path) -> dict[str, Any]:
 
 
 def check_format(path: Path, version: object) -> None:
-    if version != FORMAT:
-        raise UserError(f"{path} has format {version}, and this laprl reads format {FORMAT}")
+    if version not in range(1, FORMAT + 1):
+        raise UserError(f"{path} has format {version}, and this laprl reads up to {FORMAT}")
 
 
-def weights_digest(folder: Path) -> str:
-    """What identifies a finished run's weights, wherever they are kept."""
-    if not ((folder / SUMMARY).exists() and (folder / WEIGHTS).exists()):
-        raise UserError(f"{folder} holds no finished run with weights")
-    return hashlib.sha256((folder / WEIGHTS).read_bytes()).hexdigest()[:12]
+def write_config(
+    folder: Path, settings: Any, code: Mapping[str, str], versions: Mapping[str, str] | None = None
+) -> dict[str, Any]:
+    """Write what makes a run: its settings, and the `code` that it has used so far."""
+    config = {"kind": settings.kind, "id": digest([settings.identity(), code])}
+    config |= {"settings": settings.model_dump(mode="json"), "code": code}
+    write_record(folder / CONFIG, config := config | {"versions": versions or {}})
+    return config
+
+
+def write_summary(folder: Path, summary: Mapping[str, Any]) -> None:
+    """Mark a run as finished, and remove the files that only an unfinished one needs."""
+    write_record(folder / SUMMARY, summary)
+    for path in [*(folder / name for name in WHILE_UNFINISHED), *folder.glob("*.partial")]:
+        path.unlink(missing_ok=True)
+
+
+def has_checkpoint(folder: Path) -> bool:
+    return any((folder / name).exists() for name in (CHECKPOINT, PREVIOUS))
 
 
 def read_metrics(folder: Path) -> list[dict[str, Any]]:
@@ -99,7 +107,7 @@ def read_metrics(folder: Path) -> list[dict[str, Any]]:
 
 
 def read_progress(folder: Path) -> float:
-    """How far a run is, from 0 to 1."""
+    """Return how far a run is, from 0 to 1."""
     try:
         return float((folder / PROGRESS).read_bytes())
     except (OSError, ValueError):

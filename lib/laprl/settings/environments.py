@@ -1,4 +1,7 @@
-"""From the name of an environment or a map, as typed, to one that is known to work."""
+"""From the name of an environment or a map, as typed, to one that is known to work.
+
+Each family's code is imported where it is needed, so that a run depends on its own family's alone.
+"""
 
 import logging
 import warnings
@@ -12,14 +15,11 @@ import ale_py  # noqa: F401  (It registers its ids with Gymnasium.)
 import gymnasium as gym
 import numpy as np
 
-from laprl.envs.generated import generated_name
-from laprl.envs.gym import Gym
-from laprl.envs.maps import MAPS, read_map
 from laprl.envs.names import ALE_ID, MINATAR, atari_game, games, minatar_game
-from laprl.envs.spaces import find_loose_bounds, guess_layout, is_ambiguous, observation_reader
+from laprl.envs.vector import seeded
 from laprl.settings.errors import UserError, choose, one_line, unknown
-from laprl.settings.kinds import Emulator, Observation
-from laprl.settings.own_code import use_working_folder
+from laprl.settings.kinds import Observation
+from laprl.settings.plugins import find_own_module
 
 PROBE_STEPS = 1000
 log = logging.getLogger(__name__)
@@ -29,12 +29,10 @@ class Probe(NamedTuple):
     space: gym.Space[Any]
     actions: int
     first_action: int
-    modules: tuple[str, ...]
-    """Where the environment and its wrappers are defined."""
 
 
 def find_env(given: str) -> str:
-    """An Atari or MinAtar game's id, or else a Gymnasium id."""
+    """Return the id of the Atari or MinAtar game, or Gymnasium environment, that `given` names."""
     if given not in gym.registry and (game := minatar_game(given)):
         return game
     if given.lower().startswith("minatar:") and "-v" not in given:
@@ -51,37 +49,30 @@ def find_env(given: str) -> str:
         raise UserError(unknown("environment", given, names) + hint * ("-v" in given)) from None
 
 
-def explain_ale_id(given: str, rules: Emulator) -> None:
-    """An id such as ALE/Pong-v5 carries rules of its own, which a run does not take."""
-    if (parts := ALE_ID.fullmatch(given)) and parts["version"]:
-        sticky = 0 if parts["version"].lower() == "-v4" else 0.25
-        own = Emulator(sticky=sticky, noop_max=0, life_loss=False, fire=False)
-        if rules != own:
-            log.warning(
-                f"{given} names the game only: this run has sticky actions {rules.sticky:g} and "
-                "PQN's other rules. For the id's own, --set "
-                f"'atari={{sticky: {sticky}, noop_max: 0, life_loss: false, fire: false}}'"
-            )
+def rules_of_id(given: str) -> dict[str, float]:
+    """Return the sticky actions that an id such as ALE/Pong-v5 stands for. A bare name has none."""
+    parts = ALE_ID.fullmatch(given)
+    sticky = parts and (parts["version"] or "").lower() in ("-v0", "-v5")
+    return {"atari.sticky": 0.25} if sticky else {}
 
 
 @cache
 def probe(env: str) -> Probe:
     """Make the environment and take a step, which shows whether PQN can use it."""
+    from laprl.envs.gym import Gym
+
     with _trying(env) as made:
         envs = Gym(lambda: made, 1)
         envs.reset(np.zeros(1, np.int64))
         envs.step(np.zeros(1, np.int64))
-        entry = made.spec.entry_point if made.spec else None
-        module = (
-            entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", "")
-        )
-        modules = env.rpartition(":")[0], module, type(made.unwrapped).__module__
         first = int(made.action_space.start)  # type: ignore[attr-defined]
-        return Probe(made.observation_space, envs.num_actions, first, tuple(filter(None, modules)))
+        return Probe(made.observation_space, envs.num_actions, first)
 
 
 def settle_observation(env: str, given: Observation) -> Observation:
-    """`given`, with what it leaves open decided, so that a run records how it read its input."""
+    """Decide what `given` leaves open, so that a run records how it read its input."""
+    from laprl.envs.spaces import guess_layout, is_ambiguous
+
     space = probe(env).space
     layout = guess_layout(space) if given.layout == "auto" else given.layout
     if given.layout == "auto" and is_ambiguous(space):
@@ -95,6 +86,8 @@ def settle_observation(env: str, given: Observation) -> Observation:
 
 
 def observation_bytes(env: str, reading: Observation) -> int:
+    from laprl.envs.spaces import observation_reader
+
     space = probe(env).space
     try:
         return observation_reader(space, reading.layout)(space.sample()).nbytes
@@ -103,9 +96,12 @@ def observation_bytes(env: str, reading: Observation) -> int:
 
 
 def find_map(given: str, layout: object) -> tuple[str, str]:
-    """A map's name and text. Settings that already hold the text do not need the file again."""
+    """Return a map's name and text. Settings that hold the text do not need the file again."""
     if isinstance(layout, str):
         return given, layout
+    from laprl.envs.generated import generated_name
+    from laprl.envs.maps import MAPS, read_map
+
     on_disk = given not in MAPS and Path(given).is_file()
     generated = None if on_disk else generated_name(given)
     if not (on_disk or generated):
@@ -126,6 +122,8 @@ def _is_ale(name: str) -> bool:
 
 @cache
 def _loose_bounds(env: str) -> list[float]:
+    from laprl.envs.spaces import find_loose_bounds
+
     def random_play() -> Iterator[Any]:
         with _trying(env) as made:
             made.action_space.seed(0)
@@ -147,9 +145,9 @@ def _loose_bounds(env: str) -> list[float]:
 
 @contextmanager
 def _trying(env: str) -> Iterator[gym.Env[Any, Any]]:
-    use_working_folder()
+    find_own_module(env)
     try:
-        with warnings.catch_warnings(action="ignore"), gym.make(env) as made:
+        with warnings.catch_warnings(action="ignore"), seeded(0), gym.make(env) as made:
             yield made
     except Exception as error:  # It is the user's code, and may raise anything.
         plain = isinstance(error, ValueError | ImportError | gym.error.Error)

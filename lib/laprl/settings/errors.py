@@ -15,7 +15,7 @@ class UserError(ValueError):
 
 
 def choose(kind: str, given: object, choices: Iterable[str]) -> str:
-    """The choice that `given` spells, whatever its case and punctuation."""
+    """Return the choice that `given` spells, whatever its case and punctuation."""
     options = list(choices)
     spelt = {letters(option): option for option in options}
     if given in options or letters(given) in spelt:

@@ -6,9 +6,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from laprl.agents.methods import METHODS
-from laprl.envs.spaces import Layout
-from laprl.settings import registry
-from laprl.settings.errors import UserError
+from laprl.envs.names import Layout, family
+from laprl.settings import plugins
+from laprl.settings.errors import UserError, unknown
 from laprl.settings.schema import Amount, Count, Fraction, Positive, Schema, Seed, Whole
 
 MAX_ENVS = 4096
@@ -19,14 +19,21 @@ Widths = Annotated[list[Width], Field(min_length=1, max_length=16)]
 Dim = Annotated[Width, Field(ge=2)]
 Waves = Annotated[Whole, Field(le=MAX_WIDTH)]
 BatchSize = Annotated[Count, Field(le=1_000_000)]
-ObjectiveName = Annotated[str, AfterValidator(partial(registry.spelling, "objective"))]
-EncoderName = Annotated[str, AfterValidator(partial(registry.spelling, "encoder"))]
+ObjectiveName = Annotated[str, AfterValidator(partial(plugins.spelling, "objective"))]
+EncoderName = Annotated[str, AfterValidator(partial(plugins.spelling, "encoder"))]
 Options = dict[str, JsonValue]
 """Keyword arguments of an objective or an encoder."""
 
 
+class Extra(dict[str, JsonValue]):
+    """The settings of a user's own notebook. A key that was not given is refused in one line."""
+
+    def __missing__(self, key: str) -> JsonValue:
+        raise UserError(f"the notebook reads cfg.extra[{key!r}], and extra.{key} is not set")
+
+
 class RunSettings(Schema):
-    """How a run is executed. These are no part of its identity."""
+    """What every kind of run can be told."""
 
     EXECUTION: ClassVar = {
         "threads",
@@ -37,22 +44,36 @@ class RunSettings(Schema):
         "tensorboard",
         "preset",
     }
+    """These say how a run is executed. They are no part of its identity."""
 
     threads: Annotated[Count, Field(le=1024)] | None = None
     """None takes the run's share of the cores."""
     checkpoint_seconds: Amount = 120
     tensorboard: bool = False
     """Write the metrics for TensorBoard too, in the run's folder."""
+    notebook: str | None = None
+    """The path of a notebook of your own, to run in place of the usual one."""
+    extra: Annotated[Options, AfterValidator(Extra)] = Extra()
+    """Settings that only such a notebook reads."""
 
-    def parts(self) -> list[str]:
-        """The objective and the encoder that it uses, as `module:Name`."""
-        return []
+    @property
+    def kind(self) -> str:
+        """One of "pqn", "features", "grid" and "shapley"."""
+        raise NotImplementedError
+
+    def plug_ins(self) -> dict[str, str]:
+        """Name the user's own environment, encoder and objective, where the run uses them."""
+        return {}
+
+    def modules(self) -> set[str]:
+        """Name the modules that those come from."""
+        return {name.partition(":")[0] for name in self.plug_ins().values()}
 
     def identity(self) -> dict[str, Any]:
-        """The settings that decide the result."""
+        """Return the settings that decide the result."""
         values = self.model_dump(mode="json", exclude=self.EXECUTION)
         values.get("init", {}).pop("run", None)  # The weights count, and not where they are.
-        return values | {"parts": self.parts()}
+        return values
 
 
 class Start(Schema):
@@ -125,13 +146,6 @@ class Laplacian(Loss):
     """Uniformly random steps, before and beside the budget, for a wide read-out."""
     whiten: bool | None = None
     """Keep the features that Q reads orthonormal. None does so for Rayleigh and its control."""
-
-    @property
-    def whitened(self) -> bool:
-        usual = (
-            self.objective == "rayleigh" if self.control == "none" else self.control != "untrained"
-        )
-        return usual if self.whiten is None else self.whiten
 
 
 class Network(Schema):
@@ -221,36 +235,38 @@ class PQNSettings(RunSettings):
     """On a GPU, record acting and the TD gradient once. Python in them then no longer runs."""
     overlap: bool = False
     """Emulate one half of the environments while choosing actions for the other."""
+    reward_free: bool = False
+    """Train the Laplacian branch alone, on `steps` random steps. `laprl train features` sets it."""
 
     @property
     def rollout_size(self) -> int:
         return self.num_envs * self.rollout_steps
 
-    def parts(self) -> list[str]:
-        names = {"encoder": self.network.encoder}
-        names |= {"objective": self.laplacian.objective} if METHODS[self.method].laplacian else {}
-        return [registry.target(kind, name) for kind, name in names.items()]
+    @property
+    def kind(self) -> str:
+        return "features" if self.reward_free else "pqn"
 
-    def identity(self) -> dict[str, Any]:
-        values = super().identity()
-        if METHODS[self.method].laplacian is None:
-            values["laplacian"] = {"dim": self.laplacian.dim}
-        return values
+    def plug_ins(self) -> dict[str, str]:
+        names = {"encoder": self.network.encoder}
+        names |= {"environment": self.env} if family(self.env) == "gym" else {}
+        names |= {"objective": self.laplacian.objective} if METHODS[self.method].laplacian else {}
+        return {role: name for role, name in names.items() if ":" in name}
 
     @model_validator(mode="after")
     def _possible(self) -> Self:
         size, laplacian = self.rollout_size, self.laplacian
-        _check_divides("minibatches", self.minibatches, size, "steps of a rollout")
+        if self.method not in METHODS:
+            raise UserError(unknown("method", self.method, METHODS))
+        if not self.reward_free:
+            _check_divides("minibatches", self.minibatches, size, "steps of a rollout")
+        elif METHODS[self.method].td_branches:
+            raise UserError(f"{self.method} needs rewards; use an L: method, such as L:S-BP")
         if self.steps < size:
             raise UserError(f"steps {self.steps} is less than one rollout; the least is {size}")
         if self.overlap:
             _check_divides("overlap: the number of parts,", 2, self.num_envs, "environments")
         policy = METHODS[self.method].laplacian
         if policy is None:
-            if laplacian.control != "none":
-                raise UserError(
-                    f"laplacian.control needs a Laplacian branch; {self.method} has none"
-                )
             return self
         frames, envs = size // laplacian.minibatches, self.num_envs // laplacian.minibatches
         later = range(self.rollout_steps - laplacian.hops, self.rollout_steps)
@@ -284,8 +300,12 @@ class PQNSettings(RunSettings):
 
 class ShapleySettings(RunSettings):
     parent: str | None = None
-    """The identity of the Fusion run."""
+    """The `id` of the Fusion run. The launcher fills it in once that run has finished."""
     episodes: Count
+
+    @property
+    def kind(self) -> str:
+        return "shapley"
 
 
 class Encoder(Schema):
@@ -355,9 +375,13 @@ class GridSettings(RunSettings, Loss, World):
     init: Start = Start()
     log_points: Count = 20
 
-    def parts(self) -> list[str]:
+    @property
+    def kind(self) -> str:
+        return "grid"
+
+    def plug_ins(self) -> dict[str, str]:
         names = {"encoder": self.encoder.name, "objective": self.objective}
-        return [registry.target(kind, name) for kind, name in names.items()]
+        return {role: name for role, name in names.items() if ":" in name}
 
     @model_validator(mode="after")
     def _possible(self) -> Self:

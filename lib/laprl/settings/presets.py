@@ -21,8 +21,6 @@ SMALL_ATARI: dict[str, Any] = {
         "hops": 3,
         "sources": "all",
         "anchors": "all",
-        "self_normalise": True,
-        "clip": 4,
         "lr": 1.5e-4,
         "minibatches": 2,
     },
@@ -37,6 +35,11 @@ SMALL_LAPLACIAN_ONLY: dict[str, Any] = {
     "lr": 1e-3,
     "laplacian": {"dim": 256, "lr": 3e-5, "minibatches": 1},
 }
+
+# The uniform policy's importance weights multiply along a pair's hops, and so does their variance.
+# At ε = 0.03 with six actions, one hop leaves an effective 4% of the pairs, and two leave 0.1%.
+# Clipping them would tame that, but would give the greedy action most of the weight.
+UNIFORM_POLICY: dict[str, Any] = {"laplacian.hops": 1}
 
 CONTROL = layer(
     SMALL_ATARI,
@@ -75,8 +78,6 @@ MAZE = layer(
         "reward_scale": 1.0,
         "network.fourier": 32,
         "laplacian": {"dim": 11, "lr": 3e-3, "minibatches": 2, "moment_decay": 0.98},
-        "laplacian.self_normalise": False,
-        "laplacian.clip": None,
         "log_points": 20,
     },
 )
@@ -136,9 +137,12 @@ GRID_PRESETS: dict[str, dict[str, Any]] = {
 
 
 def pqn_preset(name: str, method: str, discrete: bool = False) -> dict[str, Any]:
-    """The preset's settings for this method, and for `discrete` observations or others."""
+    """Return a preset's settings for this method, and for `discrete` observations or others."""
+    layers = [PQN_PRESETS[name]]
     if name == "small" and not METHODS[method].td_branches:
-        return layer(SMALL_ATARI, SMALL_LAPLACIAN_ONLY)
+        layers.append(SMALL_LAPLACIAN_ONLY)
     if name == "control" and discrete:
-        return layer(CONTROL, CONTROL_DISCRETE)
-    return PQN_PRESETS[name]
+        layers.append(CONTROL_DISCRETE)
+    if name in ("small", "minatar", "control") and METHODS[method].laplacian == "uniform":
+        layers.append(UNIFORM_POLICY)
+    return layer(*layers)

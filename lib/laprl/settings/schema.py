@@ -67,7 +67,7 @@ class Schema(BaseModel):
 
     @classmethod
     def paths(cls) -> list[str]:
-        """The dotted name of every setting."""
+        """List the dotted name of every setting."""
         names = []
         for name, field in cls.model_fields.items():
             names.append(name)
@@ -90,8 +90,19 @@ def layer(*layers: Mapping[str, Any]) -> dict[str, Any]:
     return merged
 
 
+def dotted(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Flatten nested settings to dotted names. It is the inverse of `layer`."""
+    flat: dict[str, Any] = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}.{name}": inner for name, inner in dotted(value).items()}
+        else:
+            flat[str(key)] = value
+    return flat
+
+
 def parse_overrides(assignments: list[str]) -> dict[str, Any]:
-    """`dotted.key=value` words, as a nested mapping."""
+    """Turn words of the form `dotted.key=value` into nested settings."""
     layers = []
     for assignment in assignments:
         key, equals, value = assignment.partition("=")

@@ -1,75 +1,90 @@
-"""One execution of a notebook, identified by its settings and the code that trains it."""
+"""A job is one execution of a notebook: its settings, and the folder that holds or will hold it."""
 
-from collections.abc import Callable, Mapping
+import ast
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from laprl.agents.methods import METHODS
-from laprl.envs.names import family
-from laprl.runs import store
-from laprl.settings.environments import probe
-from laprl.settings.kinds import PQNSettings, RunSettings, Start
-from laprl.studies.identity import Code, code_of, digest
-
-NOTEBOOKS = {"pqn": "train_pqn", "grid": "train_grid", "shapley": "shapley"}
-LAPLACIAN_ONLY = "laplacian", "agents.probes", "agents.whitening", "envs.ram"
-GRID_ONLY = "envs.grid", "envs.maps", "envs.pictures", "agents.targets"
-UNUSED = {
-    "atari": ("envs.minatar", "envs.gym", "envs.spaces", *GRID_ONLY),
-    "minatar": ("envs.atari", "envs.ram", "envs.gym", "envs.spaces", *GRID_ONLY),
-    "gym": ("envs.atari", "envs.minatar", "envs.ram", *GRID_ONLY),
-    "grid": ("envs.atari", "envs.minatar", "envs.ram"),
-}
-"""By the family of its environment, what a PQN run imports and never calls."""
-Reader = Callable[[Path, tuple[str, ...], tuple[str, ...]], Code]
+from laprl.runs import digests, sources, store
+from laprl.settings.errors import UserError
+from laprl.settings.kinds import RunSettings
 
 
 @dataclass(frozen=True)
 class Job:
-    """`keys` are its columns in the study's tables. `code` is what it must find when it runs."""
-
-    kind: str
-    id: str
     label: str
     settings: RunSettings
     folder: Path
-    notebook: Path
     keys: Mapping[str, Any] = field(default_factory=dict)
+    """Its columns in the study's tables."""
     parent: "Job | None" = None
-    code: Code = field(default_factory=dict)
-    filed: Code | None = None
-    """For a run that other code began, what it is filed under in place of `code`."""
-    takes_over: str | None = None
-    """The identity that its folder has until then."""
+    """The run that a Shapley analysis explains."""
+    stale: bool = False
+    """Its folder holds a run of other code, which `--keep-stale` keeps or resumes."""
+    trusted: bool = False
+    """Its study says that the runs in its store may run their own code."""
+
+    @property
+    def kind(self) -> str:
+        return self.settings.kind
 
     @property
     def done(self) -> bool:
         return (self.folder / store.SUMMARY).exists()
 
     @property
-    def trained(self) -> RunSettings:
-        """The settings of the run that it trains or explains."""
-        return (self.parent or self).settings
+    def config(self) -> dict[str, Any]:
+        return store.read_record(self.folder / store.CONFIG)
+
+    @property
+    def notebook(self) -> Path:
+        return notebook_of(self.kind, self.settings.notebook)
 
     @property
     def device(self) -> str:
         """The device that it asks for. Grid runs have no use for a GPU."""
-        return getattr(self.trained, "device", "cpu")
+        return getattr((self.parent or self).settings, "device", "cpu")
 
 
-def identify(settings: RunSettings, code: Code) -> str:
-    return digest([settings.identity(), code])
+def notebook_of(kind: str, own: object = None) -> Path:
+    """Find the notebook that runs this kind of job, unless the user has named their `own`."""
+    if own is None:
+        return sources.locate(f"notebooks/{kind if kind == 'shapley' else f'train_{kind}'}.ipynb")
+    if not (path := sources.locate(str(own))).is_file():
+        raise UserError(f"notebook {own}: there is no such file")
+    return path
 
 
-def code_for(notebook: Path, settings: RunSettings, read: Reader = code_of) -> Code:
-    """The code on disk that these settings would run. Give a cached `read` for many runs."""
-    named = tuple(part.partition(":")[0] for part in settings.parts())
-    unused: tuple[str, ...] = ()
-    if isinstance(settings, PQNSettings):
-        unused = (*UNUSED[family(settings.env)], "build.grid")
-        unused += () if METHODS[settings.method].laplacian else LAPLACIAN_ONLY
-        named += probe(settings.env).modules if family(settings.env) == "gym" else ()
-    if getattr(settings, "init", Start()).run is None:
-        unused += ("build.transfer",)
-    return read(notebook, named, unused)
+def code_of(path: Path) -> str:
+    """Return a notebook's code without its comments, after checking that it can be launched."""
+    notebook = digests.read_notebook(path)
+    require_launchable(path, notebook)
+    return "\n".join(ast.unparse(digests.parse(cell)) for cell in digests.training_cells(notebook))
+
+
+def require_launchable(path: Path, notebook: Mapping[str, Any]) -> None:
+    """Refuse a notebook that would ignore its job, or that imports what no longer exists."""
+    for cell in (cell for cell in notebook["cells"] if cell["cell_type"] == "code"):
+        tagged = "parameters" in cell["metadata"]["tags"]
+        if not tagged and any(map(digests.sets_job, digests.parse(cell["source"]).body)):
+            raise UserError(
+                f"{path} sets `job` in a cell without the tag `parameters`, so it would ignore "
+                "its settings; give that cell the tag"
+            )
+        if re.search(r"(?m)^from laprl\.study\b", cell["source"]):
+            raise UserError(f"{path} is from an earlier release; run `laprl init --upgrade`")
+
+
+def require_extra(settings: RunSettings, code: str) -> None:
+    """Refuse a run whose own notebook asks for a key of `extra` that it was not given."""
+    if settings.notebook is not None:
+        for key in re.findall(r"\bcfg\.extra\['([^']+)'\]", code):
+            if f"'{key}' in cfg.extra" not in code:
+                settings.extra[key]
+
+
+def safe(name: str) -> str:
+    """Make a name fit for a folder."""
+    return re.sub(r"[^\w-]", "-", name)

@@ -5,13 +5,13 @@ import math
 from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, model_validator
 
 from laprl.agents.methods import METHODS
 from laprl.settings.errors import UserError, choose
-from laprl.settings.schema import Count, Positive, Schema, Seed, Whole, layer
+from laprl.settings.schema import Count, Positive, Schema, Seed, Whole
 from laprl.settings.yaml import read_yaml
 
 MAX_BYTES = 1_000_000
@@ -26,7 +26,7 @@ def _mapping(value: object) -> object:
 
 
 def _dotted(values: object, prefix: str = "") -> object:
-    """Nested settings as dotted names, each with a list."""
+    """Turn nested settings into dotted names, each with a list of values."""
     if not isinstance(values, Mapping):
         return {prefix[:-1]: _listed(values)} if prefix else _mapping(values)
     parts: list[Any] = [_dotted(inner, f"{prefix}{key}.") for key, inner in values.items()]
@@ -52,18 +52,29 @@ class Column(NamedTuple):
     variant: str
     overrides: dict[str, Any]
     point: dict[str, Any]
+    label: str | None = None
+    """The variant's own name for its column."""
+
+    def layers(self, experiment: str = "") -> dict[Any, Any]:
+        """Return its own settings, by their place in params.yaml."""
+        return {
+            (experiment, "variant", self.variant): self.overrides,
+            (experiment, "sweep"): self.point,
+        }
 
     def name(self, without: str = "") -> str:
-        swept = [f"{key}={_shown(value)}" for key, value in self.point.items() if key != without]
-        return ", ".join(filter(None, [self.variant, *swept]))
+        """Return its label in a grid study, leaving out one swept setting if asked to."""
+        return ", ".join(filter(None, [self.label or self.variant, self._swept(without)]))
 
     def method(self, without: str = "") -> str:
-        """Its label in a PQN study."""
-        method, name = (
-            choose("method", self.overrides.get("method", "F:SA-UNI"), METHODS),
-            self.name(without),
-        )
-        return f"{method} ({name})" if name else method
+        """Return its label in a PQN study."""
+        head, rest = self.label, self._swept(without)
+        if head is None:
+            head, rest = choose("method", self.overrides["method"], METHODS), self.name(without)
+        return f"{head} ({rest})" if rest else head
+
+    def _swept(self, without: str) -> str:
+        return ", ".join(f"{k}={_shown(value)}" for k, value in self.point.items() if k != without)
 
 
 def _shown(value: object) -> str:
@@ -73,7 +84,7 @@ def _shown(value: object) -> str:
 class Swept(Section):
     settings: Overrides = {}  # noqa: RUF012
     variants: Variants = {}  # noqa: RUF012
-    """Settings by label. In a PQN study each is F:SA-UNI unless it sets `method`."""
+    """Further columns, by name. Each gives its settings, and may give a `label` for the tables."""
     sweep: Sweep = {}  # noqa: RUF012
     """Lists of values. Every method and variant runs at every combination of them."""
 
@@ -84,9 +95,23 @@ class Swept(Section):
         return len(self.bases()) * math.prod(map(len, self.sweep.values()))
 
     def columns(self) -> Iterator[Column]:
-        for (variant, overrides), *values in product(self.bases(), *self.sweep.values()):
-            point = dict(zip(self.sweep, values, strict=True))
-            yield Column(variant, layer(overrides, point), point)
+        points = [dict(zip(self.sweep, at, strict=True)) for at in product(*self.sweep.values())]
+        for variant, given in self.bases():
+            overrides = {key: value for key, value in given.items() if key != "label"}
+            label = None if given.get("label") is None else str(given["label"])
+            yield from (Column(variant, overrides, point, label) for point in points)
+
+    @model_validator(mode="after")
+    def _labels_are_free(self) -> Self:
+        taken = {name.lower() for name in METHODS}
+        for variant, given in self.variants.items():
+            if (label := given.get("label")) is not None:
+                if str(label).strip().lower() in {*taken, ""}:
+                    raise UserError(
+                        f"variant {variant}: the label {label!r} is taken; choose another"
+                    )
+                taken.add(str(label).strip().lower())
+        return self
 
 
 class Comparison(Section):
@@ -98,6 +123,9 @@ class Comparison(Section):
 
 
 class PQNStudy(Swept):
+    USUAL: ClassVar = "F:SA-UNI"
+    """The method of a variant that names none."""
+
     envs: Annotated[Names, Field(min_length=1)]
     methods: Names = Field(default_factory=lambda: list(METHODS))
     seeds: Seeds
@@ -106,15 +134,27 @@ class PQNStudy(Swept):
     comparisons: Annotated[dict[str, Comparison], BeforeValidator(_mapping)] = {}  # noqa: RUF012
 
     def bases(self) -> list[tuple[str, dict[str, Any]]]:
-        return [*(("", {"method": name}) for name in self.methods), *self.variants.items()]
+        variants = ((name, {"method": self.USUAL} | given) for name, given in self.variants.items())
+        return [*(("", {"method": name}) for name in self.methods), *variants]
 
     def compared(self) -> dict[str, dict[str, list[str]]]:
-        """For the reports: the comparisons, with each label as the tables spell it."""
+        """Return the comparisons for the reports, with each label as the tables spell it."""
         labels = [column.method() for column in self.columns()]
         return {
             name: {side: [choose("compared method", m, labels) for m in ms] for side, ms in sides}
             for name, sides in self.comparisons.items()
         }
+
+
+class FeatureStudy(PQNStudy):
+    """Reward-free runs. Its columns are its variants, or else L:S-BP alone."""
+
+    USUAL: ClassVar = "L:S-BP"
+
+    methods: Names = Field(default_factory=list)
+
+    def bases(self) -> list[tuple[str, dict[str, Any]]]:
+        return super().bases() or [("", {"method": self.USUAL})]
 
 
 class Experiment(Swept):
@@ -150,18 +190,34 @@ class Study(Section):
     """Said in every caption."""
     keep_stale: bool = False
     """Finished runs stay, and unfinished ones go on, although the code has changed."""
+    trust: bool = False
+    """Runs that were copied into its store may run their own code, for a Shapley analysis."""
     pqn: PQNStudy | None = None
+    features: FeatureStudy | None = None
     grid: GridStudy | None = None
     report: Report = Report()
     reports: Annotated[list[Literal["atari", "grid", "pixels"]], BeforeValidator(_listed)] = []  # noqa: RUF012
     """The notebooks that draw it. By default, one for each kind of run that it has."""
 
+    def networks(self) -> dict[str, PQNStudy]:
+        """Return the sections that train a Q-network or its branch, by their kind of run."""
+        sections = {"pqn": self.pqn, "features": self.features}
+        return {kind: section for kind, section in sections.items() if section}
+
+    def count(self) -> int:
+        """Count its training runs, without listing them."""
+        count = sum(len(s.envs) * s.count() * len(s.seeds) for s in self.networks().values())
+        if grid := self.grid:
+            experiments = grid.experiments.items()
+            count += sum(len(grid.seeds_of(k)) * len(e.maps) * e.count() for k, e in experiments)
+        return count
+
     def parts(self) -> list[str]:
-        held = {"atari": self.pqn, "grid": self.grid}
+        held = {"atari": self.pqn, "pixels": self.features, "grid": self.grid}
         return [*self.reports] or [part for part, runs in held.items() if runs]
 
     def swept(self) -> dict[str, list[dict[str, Any]]]:
-        """For the reports: each label's swept `setting`, its value `at`, and its `line`."""
+        """List for the reports each label's swept `setting`, its value `at`, and its `line`."""
 
         def points(column: Column) -> Iterator[tuple[str, dict[str, Any]]]:
             for key, value in column.point.items():
@@ -170,7 +226,8 @@ class Study(Section):
 
         pqn = [
             {"method": column.method(), "line": column.method(key), **point}
-            for column in (self.pqn.columns() if self.pqn else ())
+            for section in self.networks().values()
+            for column in section.columns()
             for key, point in points(column)
         ]
         grid = [

@@ -17,7 +17,7 @@ Key = tuple[str, ...]
 
 PQN_KEYS = ["method", "game", "seed"]
 GRID_KEYS = ["experiment", "variant", "map", "seed"]
-IDENTITY = ["id", "settings_id", "code_id", "stale"]
+IDENTITY = ["versions", "id", "settings_id", "code_id", "stale"]
 ORIGIN = ["train_seconds", "peak_memory_mb", "threads", "commit", "device", "hardware", *IDENTITY]
 PROBES = ["fresh_rank", "fresh_roughness", "untrained_rank", "untrained_roughness"]
 BRANCH = ["graph_term", "orthogonality_error", "effective_rank"]
@@ -50,18 +50,24 @@ TABLES = {
 UNLISTED = {"format", "resumes", "wall_seconds"}
 
 
+def tables_of(job: Job) -> tuple[str, ...]:
+    """Name the tables that hold a job's rows. Reward-free runs share those of PQN."""
+    return TABLES.get(job.kind, TABLES["pqn"])
+
+
 def key_of(job: Job) -> Key:
     return tuple(_cell(value) for value in job.keys.values())
 
 
 def rows_of(job: Job, with_vectors: bool) -> dict[str, list[Row]]:
     summary = store.read_record(job.folder / store.SUMMARY)
+    summary["versions"] = "; ".join(map(" ".join, summary.get("versions", {}).items()))
     tables: dict[str, Iterable[Mapping[str, Any]]]
     if job.kind == "shapley":
         branches = summary["branches"].items()
         tables = {"shapley": [summary | values | {"branch": name} for name, values in branches]}
-    elif job.kind == "pqn":
-        scores = [{"score": summary["score"]}]
+    elif job.kind != "grid":
+        scores = [{"score": summary["score"]}] if job.kind == "pqn" else []
         tables = {"scores": scores, "runs": [summary], "curves": store.read_metrics(job.folder)}
     else:
         goal = dict(zip(("goal_row", "goal_col"), summary["goal"] or (), strict=False))
@@ -76,7 +82,7 @@ def rows_of(job: Job, with_vectors: bool) -> dict[str, list[Row]]:
 
 
 def read_table(path: Path) -> dict[Key, list[Row]]:
-    """The rows of each run."""
+    """Read a table, and group its rows by run."""
     keys, runs = GRID_KEYS if path.stem.startswith("grid") else PQN_KEYS, dict[Key, list[Row]]()
     try:
         text = path.read_text("utf-8-sig") if path.exists() else ""
@@ -107,7 +113,7 @@ def table_text(table: str, rows: list[Row]) -> str:
 
 
 def _vectors(job: Job) -> Iterable[dict[str, float]]:
-    """The second eigenvector. From pictures the next ones too, on one picture of each cell."""
+    """Read the second eigenvector and, for pictures, the next ones on one picture of each cell."""
     settings, cells = job.settings, dict[Key, dict[str, float]]()
     further = range(3, min(settings.dim, 8) + 1) if settings.pictures else ()  # type: ignore[attr-defined]
     learned, exact = (

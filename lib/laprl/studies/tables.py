@@ -6,20 +6,31 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from laprl.runs import store
+from laprl.runs import digests, sources, store
+from laprl.runs.digests import digest
 from laprl.runs.locks import lock
+from laprl.runs.sources import Code
 from laprl.settings.errors import UserError
 from laprl.settings.kinds import GridSettings
 from laprl.settings.stored import same_settings
-from laprl.studies.identity import Code, code_of, digest
-from laprl.studies.jobs import Job, code_for, identify
+from laprl.studies.jobs import Job
 from laprl.studies.params import Study
-from laprl.studies.rows import COLUMNS, TABLES, Key, Row, key_of, read_table, rows_of, table_text
+from laprl.studies.rows import (
+    COLUMNS,
+    TABLES,
+    Key,
+    Row,
+    key_of,
+    read_table,
+    rows_of,
+    table_text,
+    tables_of,
+)
 from laprl.text import from_spreadsheet
 
 RECORD = "study.json"
-Run = tuple[str, Key]
-"""A kind of job, and its keys."""
+Run = tuple[tuple[str, ...], Key]
+"""The tables that hold a run, and its keys in them."""
 
 
 class Tables:
@@ -28,44 +39,50 @@ class Tables:
     def __init__(self, name: str, study: Study, planned: list[Job], folder: Path) -> None:
         self.name, self.study, self.folder = name, study, folder
         self.planned = {_run(job): job for job in planned}
+        self._same: dict[tuple[str, str], bool] = {}
         self._read()
         # Fixed now: rows that appear later are from a launcher with a newer params.yaml.
-        present = {(kind, key) for kind, names in TABLES.items() for key in self._rows[names[-1]]}
+        present = {(names, key) for names in TABLES.values() for key in self._rows[names[-1]]}
         self.unplanned = present - self.planned.keys()
 
     def row(self, job: Job) -> Row | None:
-        """The row that says what made the run of this label."""
-        rows = self._rows[TABLES[job.kind][-1]].get(key_of(job))
-        return rows[0] if rows and rows[0].get("score") != "" else None
+        """Return the row that says what made the run of this label."""
+        rows = self._rows[tables_of(job)[-1]].get(key_of(job))
+        return rows[0] if rows and (job.kind != "pqn" or rows[0]["score"]) else None
 
     def holds(self, job: Job) -> bool:
-        """Whether there is a row of the job's settings. One that records none matches by label."""
+        """Say whether a row has the job's settings. One that records none matches by label."""
         if not (row := self.row(job)):
             return False
         values = self._settings.get(row.get("settings_id", ""))
         if job.parent is None:
-            wanted = self.planned[_run(job)].settings
-            return values is None or same_settings(values | {"seed": job.keys["seed"]}, wanted)
+            if values and (pair := (row["settings_id"], job.label)) not in self._same:
+                self._same[pair] = same_settings(values | {"seed": job.keys["seed"]}, job.settings)
+            return not values or self._same[pair]
         if not (parent := self.row(job.parent)) or not self.holds(job.parent):
             return False
         if values is None:
             return not parent.get("code_id")
         return (values["parent"], values["episodes"]) == (parent["id"], job.settings.episodes)  # type: ignore[attr-defined]
 
-    def code(self, job: Job) -> Code | None:
-        """What made the job's row, if that is recorded."""
-        return self._codes.get((self.row(job) or {}).get("code_id", ""))
+    def stale(self) -> dict[str, list[str]]:
+        """Say, by label, what has changed since the run of each stale row was made."""
+        now = cache(sources.on_disk)
+        changed = cache(lambda code_id: sources.changed(self._codes.get(code_id), now))
+        found: dict[str, list[str]] = {}
+        for job in self.planned.values():
+            if row := self.row(job):
+                inherited = found.get(job.parent.label, []) if job.parent else []
+                causes = changed(row.get("code_id", "")) + inherited
+                if causes := causes + ["its settings"] * (not self.holds(job)):
+                    found[job.label] = causes
+        return found
 
-    def stale(self) -> list[Job]:
-        """The jobs whose row is not what their settings and the code now on disk would give."""
-        read = cache(code_of)
-        found: dict[Run, Job] = {}
-        for run, job in self.planned.items():
-            now = identify(job.settings, code_for(job.notebook, job.trained, read))
-            inherited = job.parent is not None and _run(job.parent) in found
-            if (row := self.row(job)) and (row.get("id") != now or inherited):
-                found[run] = job
-        return list(found.values())
+    def has_wrong_marks(self) -> bool:
+        stale, rows = self.stale(), ((job, self.row(job)) for job in self.planned.values())
+        return any(
+            row and row.get("stale", "1") != str(int(job.label in stale)) for job, row in rows
+        )
 
     def missing(self) -> list[Job]:
         return [job for job in self.planned.values() if not self.row(job)]
@@ -75,14 +92,13 @@ class Tables:
         (self.folder / "runs").mkdir(parents=True, exist_ok=True)
         with lock(self.folder / "runs" / "tables.lock"):
             self._read()
-            fresh = {_run(job) for job in self.planned.values() if self.row(job)}
-            fresh -= set(map(_run, self.stale()))
-            for job in jobs:
-                if not job.done:
-                    continue
-                held = (self.row(job) or {}).get("id")
-                ours = job.id == self.planned[_run(job)].id
-                if held == job.id or (_run(job) not in fresh and (ours or not self.holds(job))):
+            stale, now = self.stale(), cache(sources.on_disk)
+            for job in (job for job in jobs if job.done):
+                config, row = job.config, self.row(job)
+                # A row gives way to a stale run only if it is stale too, and was not to be kept.
+                kept = row and (job.label not in stale or (job.stale and self.holds(job)))
+                current = not sources.changed(config.get("code"), now)
+                if current or not kept or (row or {}).get("id") == config.get("id"):
                     self._enter(job)
             self._mark()
             if drop_unplanned and self.unplanned:
@@ -100,7 +116,7 @@ class Tables:
                 raise UserError(f"{self.folder / table}.csv has two rows for {', '.join(twice[0])}")
 
     def _enter(self, job: Job) -> None:
-        config = store.read_record(job.folder / store.CONFIG)
+        config = job.config
         values = {name: value for name, value in config["settings"].items() if name != "seed"}
         origin = {"id": config.get("id") or "", "settings_id": digest(values), "code_id": ""}
         self._settings[origin["settings_id"]] = values
@@ -114,20 +130,21 @@ class Tables:
             grid is not None and grid.seeds_of(job.keys["experiment"])[0] == job.keys["seed"]
         )
         for table, rows in rows_of(job, with_vectors=first_seed).items():
-            listing = table == TABLES[job.kind][-1]
+            listing = table == tables_of(job)[-1]
             self._rows[table][key_of(job)] = [row | origin for row in rows] if listing else rows
 
     def _mark(self) -> None:
-        stale = set(map(_run, self.stale())) | self.unplanned
-        for kind, key in [*self.planned, *self.unplanned]:
-            for row in self._rows[TABLES[kind][-1]].get(key, []):
-                row["stale"] = str(int((kind, key) in stale))
+        labels = self.stale()
+        stale = {run for run, job in self.planned.items() if job.label in labels} | self.unplanned
+        for names, key in [*self.planned, *self.unplanned]:
+            for row in self._rows[names[-1]].get(key, []):
+                row["stale"] = str(int((names, key) in stale))
 
     def _drop(self) -> None:
-        """The run store may not have these runs, so their rows are kept there."""
+        """Move the unplanned rows into the run store, which may not have their runs."""
         dropped: defaultdict[str, list[Row]] = defaultdict(list)
-        for kind, key in sorted(self.unplanned):
-            for table in TABLES[kind]:
+        for names, key in sorted(self.unplanned):
+            for table in names:
                 dropped[table] += self._rows[table].pop(key, [])
         folder = self.folder / "runs" / "dropped" / digest(dropped)
         folder.mkdir(parents=True, exist_ok=True)
@@ -135,8 +152,8 @@ class Tables:
 
     def _write(self) -> None:
         ordered = {}
-        for kind, names in TABLES.items():
-            planned = [key for of_kind, key in self.planned if of_kind == kind]
+        for names in TABLES.values():
+            planned = [key for tables, key in self.planned if tables == names]
             for table in names:
                 keys = dict.fromkeys([*planned, *self._rows[table]])
                 ordered[table] = [row for key in keys for row in self._rows[table].get(key, [])]
@@ -156,6 +173,9 @@ class Tables:
             "maps": maps | {name: text for name, text in self._maps.items() if name in drawn},
             **self.study.swept(),
             "comparisons": self.study.pqn.compared() if self.study.pqn else {},
+            # DVC redraws the reports when this file changes, and so when their options do.
+            "report": self.study.report.model_dump() | {"parts": self.study.parts()},
+            "references": (name := self.study.report.references) and digests.of_path(Path(name)),
             "settings": {key: self._settings[key] for key in sorted(used & self._settings.keys())},
             "code": {key: self._codes[key] for key in sorted(used & self._codes.keys())},
         }
@@ -165,4 +185,4 @@ class Tables:
 
 
 def _run(job: Job) -> Run:
-    return job.kind, key_of(job)
+    return tables_of(job), key_of(job)

@@ -4,12 +4,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from laprl.build import grid as build_grid
-from laprl.build import pqn as build_pqn
+from laprl.build.grid import every_state, make_grid_network
 from laprl.build.parts import make_objective, make_world
-from laprl.build.transfer import start_from
+from laprl.build.pqn import make_envs, make_network
 from laprl.laplacian.learner import LaplacianLearner
 from laprl.laplacian.pairs import transition_pairs
+from laprl.runs.starting import start_from
 from laprl.settings.errors import UserError, one_line
 from laprl.settings.kinds import GridSettings, PQNSettings
 
@@ -18,12 +18,12 @@ def try_parts(settings: PQNSettings | GridSettings) -> None:
     with torch.random.fork_rng([]):
         if isinstance(settings, GridSettings):
             world = make_world(settings, 0)
-            network: nn.Module = build_grid.make_network(settings, world)
-            name, sample = settings.encoder.name, build_grid.every_state(settings, world)[:2]
+            network: nn.Module = make_grid_network(settings, world)
+            name, sample = settings.encoder.name, every_state(settings, world)[:2]
             loss, dim = settings, settings.dim
         else:
-            envs = build_pqn.make_envs(settings, 2)
-            network = build_pqn.make_network(settings, envs)
+            envs = make_envs(settings, 2)
+            network = make_network(settings, envs)
             name, sample = settings.network.encoder, torch.from_numpy(envs.reset(np.arange(2)))
             loss, dim = settings.laplacian, settings.laplacian.dim  # type: ignore[assignment]
         try:

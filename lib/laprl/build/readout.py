@@ -1,5 +1,9 @@
-"""The read-out of a run that saved none, rebuilt from fresh play under its final policy."""
+"""A finished run's read-out, measured on fresh play under its final policy.
 
+The read-out is the matrix that makes an encoder's outputs orthonormal, and orders them.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,8 +12,8 @@ from torch import Tensor
 
 from laprl.agents.qlambda import epsilon_greedy
 from laprl.build.parts import make_world
-from laprl.build.pqn import make_envs, pair_options
-from laprl.envs.vector import draw_seeds
+from laprl.build.pqn import pair_options
+from laprl.envs.vector import VectorEnv, draw_seeds, seeded
 from laprl.laplacian.graph import Pairs
 from laprl.laplacian.pairs import temporal_pairs, transition_pairs
 from laprl.laplacian.readout import rayleigh_ritz
@@ -19,17 +23,31 @@ ENVS, LEAST_STEPS, STEPS_A_FEATURE = 8, 8192, 32
 GRID_STEPS = 200_000
 
 
+def is_worth_saving(settings: PQNSettings) -> bool:
+    """Say whether the read-out costs little beside training. If not, `load_run` measures it."""
+    return settings.steps >= 8 * _steps(settings)
+
+
+def _steps(settings: PQNSettings) -> int:
+    return max(LEAST_STEPS, STEPS_A_FEATURE * settings.laplacian.dim)
+
+
 @torch.no_grad()
-def pqn_read_out(settings: PQNSettings, network: Any) -> tuple[Tensor, Tensor]:
-    envs, rng = make_envs(settings, ENVS), np.random.default_rng(settings.seed)
-    steps = max(LEAST_STEPS, STEPS_A_FEATURE * settings.laplacian.dim) // ENVS
+@seeded(0)
+def pqn_read_out(
+    settings: PQNSettings, network: Any, build_envs: Callable[[int], VectorEnv]
+) -> tuple[Tensor, Tensor]:
+    """Return the eigenvalues and the read-out of a Q-network's Laplacian branch."""
+    envs, rng = build_envs(ENVS), np.random.default_rng(settings.seed)
+    steps, device = _steps(settings) // ENVS, next(network.parameters()).device
+    epsilon = 1.0 if settings.reward_free else settings.epsilon_final
     observations, played = envs.reset(draw_seeds(rng, ENVS)), []
     for _ in range(steps):
-        embeddings = network.embed(torch.from_numpy(observations).contiguous())
-        values = network.values(embeddings).numpy()
-        actions, probs = epsilon_greedy(values, settings.epsilon_final, rng)
+        embeddings = network.embed(torch.from_numpy(observations).contiguous().to(device))
+        values = network.values(embeddings).cpu().numpy()
+        actions, probs = epsilon_greedy(values, epsilon, rng)
         step = envs.step(actions)
-        played.append((embeddings[-1].numpy(), step.reset, actions, probs))
+        played.append((embeddings[-1].cpu().numpy(), step.reset, actions, probs))
         observations = step.observation
     features, ends, actions, probs = map(np.stack, zip(*played, strict=True))
     options: dict[str, Any] = pair_options(settings) | {"sources": "all", "anchors": "all"}
@@ -48,6 +66,7 @@ def pqn_read_out(settings: PQNSettings, network: Any) -> tuple[Tensor, Tensor]:
 
 @torch.no_grad()
 def grid_read_out(settings: GridSettings, encoder: Any, policy: Any) -> tuple[Tensor, Tensor]:
+    """Return the same for a grid run of the first release, which saved none."""
     world, rng = make_world(settings, settings.seed), np.random.default_rng(settings.seed)
     world.reset(seed=settings.seed)
     thresholds, moves = policy.cumsum(1)[:, :-1], []
@@ -62,6 +81,6 @@ def grid_read_out(settings: GridSettings, encoder: Any, policy: Any) -> tuple[Te
 
 
 def _solve(pairs: Pairs) -> tuple[Tensor, Tensor]:
-    """The pairs' observations are features already."""
+    """Solve for the read-out, on pairs whose observations are features already."""
     edges, rows = pairs.differences(pairs.observations), pairs.anchor_rows(pairs.observations)
     return rayleigh_ritz(edges.T @ edges, rows.T @ rows)
