@@ -60,11 +60,30 @@ def test_equal_seeds_give_exactly_what_rliable_gives():
 
 def test_unequal_seeds_keep_every_run_and_weigh_games_equally():
     # Weights 1/6, 1/6, 1/6 and 1/2: the middle half holds 1/12 of 1, 1/6 of 2 and 1/4 of 5.
-    estimates = aggregates(tidy(A=[[0, 1, 2], [5]]), 500).set_index("metric")
+    estimates = aggregates(tidy(A=[[0, 1, 2], [5]]), 0).set_index("metric")
     expected = {"median": 3, "iqm": 10 / 3, "mean": 3, "optimality_gap": 1 / 6}
     assert estimates["value"].to_dict() == pytest.approx(expected)
-    # Three draws of the lowest, or of the highest, have probability 1/27 > 2.5%.
-    assert list(estimates.loc["mean", ["low", "high"]]) == [2.5, 3.5]
+
+
+def test_unequal_seeds_are_resampled_within_their_games():
+    # Five draws from the first game hold 3 or more 5s with probability 5.8%, and 4 with 0.7%.
+    estimates = aggregates(tidy(A=[[0, 0, 0, 0, 5], [1] * 6]), 1000).set_index("metric")
+    assert list(estimates.loc["mean"][1:]) == pytest.approx([1, 0.5, 2])
+
+
+def test_intervals_from_two_seeds_hold_the_truth_95_times_in_100():
+    """The plain bootstrap's hold it about 78 times."""
+    samples = np.random.default_rng(0).normal(size=(250, 5, 2))
+    table = aggregates(tidy(**{f"m{i}": games for i, games in enumerate(samples)}), 250)
+    covered = ((table["low"] < 0) & (table["high"] > 0)).groupby(table["metric"]).mean()
+    assert covered[["mean", "iqm"]].between(0.9, 0.99).all(), covered
+    assert table.query("metric == 'optimality_gap'")["low"].min() >= 0
+
+
+def test_widened_intervals_of_probabilities_stay_between_0_and_1():
+    scores = tidy(A=[[0, 2], [1, 4]], B=[[1, 3], [0, 2]])
+    for table in (profiles(scores, 50), improvements(scores, "B", 50)):
+        assert (table["low"].min(), table["high"].max()) == (0, 1)
 
 
 def test_improvement_counts_ties_as_half_with_unequal_seeds():
@@ -72,8 +91,8 @@ def test_improvement_counts_ties_as_half_with_unequal_seeds():
     assert improvements(scores, "B", 20)["value"].item() == pytest.approx((1 / 2 + 1 / 4) / 2)
 
 
-def test_one_seed_gives_no_intervals():
-    scores = tidy(A=[[1], [2]], B=[[0, 3], [1, 4]])
+def test_one_seed_in_any_game_gives_no_intervals():
+    scores = tidy(A=[[1], [2, 3]], B=[[0, 3], [1, 4]])
     for table in (aggregates(scores, 20), profiles(scores, 20), improvements(scores, "B", 20)):
         assert list(table["low"].isna()) == list(table["method"] == "A")
 

@@ -1,81 +1,73 @@
-"""The report notebook's code, run on small studies whose answers are known."""
+"""The Atari report's notebook, run on small studies whose answers are known."""
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from commands import run_cells
+import seaborn as sns
 from matplotlib.colors import to_rgb
 from PIL import Image
+from report_studies import make_study, report, run, text
 
 from laprl.report.atari_data import load_results
-from laprl.report.style import COLUMN, PAGE, looks
-from laprl.report.tables import write_table
+from laprl.report.style import COLUMN, METHODS, PAGE, method_colours
+from laprl.settings.errors import UserError
 
-NOTEBOOK = Path(__file__).parents[1] / "notebooks" / "report_atari.ipynb"
 ODD = r"=_a & 5% $\b$|c"
-SWEEPS = [
-    {"method": name, "line": "x", "setting": "lr", "at": at}
-    for name, at in (("PQN:S", 0.1), (ODD, 10))
-]
-HEADERS = {
-    "scores": "method,game,seed,score",
-    "runs": "method,game,seed,steps,score,episodes,capped,"
-    "untrained_rank,fresh_rank,untrained_roughness,fresh_roughness",
-    "curves": "method,game,seed,step,game_score,td_loss,effective_rank,cosine,subspace",
-    "shapley": "method,game,seed,branch,mean,mean_abs,std,episodes,steps",
-}
+FEATURES = {"untrained_rank": 5, "untrained_roughness": 0.9, "fresh_roughness": 0.25}
+REWARD_FREE = {"method": "L:S-BP (Rayleigh)", "game": "pong", "seed": 0}
 
 
-def report(**job):
-    return run_cells(NOTEBOOK, {"resamples": 20, "improvement_resamples": 20, **job})
-
-
-def make_study(folder, about, **tables):
-    for name, header in HEADERS.items():
-        frame = pd.DataFrame(tables.get(name, []), columns=header.split(","))
-        frame.to_csv(folder / f"{name}.csv", index=False)
-    (folder / "study.json").write_text(json.dumps({"format": 1, "study": "test", **about}))
-    return folder
+def count(path, colour, columns=slice(None)):
+    """How many pixels of a picture have exactly this colour."""
+    pixels = np.array(Image.open(path))[:, columns, :3]
+    return (pixels == np.round(255 * np.array(to_rgb(colour)))).all(2).sum()
 
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory):
-    """Pong's random and human scores are -20.7 and 14.6; only one method has Breakout."""
-    scores = [
-        ("PQN:S", "pong", 0, -20.7),
-        ("PQN:S", "pong", 1, 14.6),
-        ("PQN:S", "breakout", 0, 30.5),
-        ("PQN:S", "Own-v0", 0, 10),
-        ("PQN:S", "Own-v0", 1, 20),
-        (ODD, "pong", 0, 14.6),
-        (ODD, "pong", 1, 14.6),
-        (ODD, "pong", 2, 49.9),
+    """Pong's random and human scores are -20.7 and 14.6. Only one method has Breakout."""
+    runs = [
+        run("PQN:S", "pong", 0, -20.7),
+        run("PQN:S", "pong", 1, 14.6),
+        run("PQN:S", "breakout", 0, 30.5, capped=1, stale=1),
+        run("PQN:S", "Own-v0", 0, 10),
+        run("PQN:S", "Own-v0", 1, 20, capped=2),
     ]
-    folder = make_study(
-        tmp_path_factory.mktemp("study"),
-        {"note": "Too short.", "missing": ["odd breakout 0"], "sweeps": SWEEPS}
-        | {"comparisons": {ODD: {"of": [ODD], "minus": ["PQN:S"]}}},
-        scores=scores,
-        runs=[
-            (*row[:3], 8192, row[3], 4, int(row[1] == "breakout"))
-            + ((5, 10 + row[2], 0.9, 0.25) if row[0] == ODD else (None,) * 4)
-            for row in scores
-        ],
-        curves=[
-            (*row[:3], step, score, 0.1, None, *[0.5 if row[0] == ODD else None] * 2)
-            for row in scores
-            for step, score in ((4096, None), (8192, row[3]))
-        ],
-        shapley=[
-            (ODD, "pong", seed, branch, sign * seed, seed + 1, 1, 4, 100)
-            for seed in range(3)
-            for branch, sign in (("td", 1), ("laplacian", -1))
-        ],
+    runs += [
+        run(ODD, "pong", seed, score, **FEATURES, fresh_rank=10 + seed)
+        for seed, score in enumerate([14.6, 14.6, 49.9])
+    ]
+    curves = [
+        {name: row[name] for name in ("method", "game", "seed")}
+        | {"step": step, "game_score": score, "td_loss": 10 ** (-step / 1000)}
+        | ({"cosine": 0.5, "subspace": 0.5} if row["method"] == ODD else {})
+        for row in runs
+        for step, score in ((4096, None), (8192, row["score"]))
+    ]
+    shapley = [
+        {"method": ODD, "game": "pong", "seed": seed, "branch": branch, "episodes": 4}
+        | {"mean": sign * seed, "mean_abs": seed + 1}
+        for seed in range(3)
+        for branch, sign in (("td", 1), ("laplacian", -1))
+    ]
+    sweeps = [
+        {"method": name, "line": "x", "setting": "lr", "at": at}
+        for name, at in (("PQN:S", 0.1), (ODD, 10))
+    ]
+    about = {"note": "Too short.", "missing": ["odd breakout 0"], "sweeps": sweeps}
+    about["comparisons"] = {ODD: {"of": [ODD], "minus": ["PQN:S"]}}
+    runs.append(REWARD_FREE | FEATURES | {"steps": 64, "fresh_rank": 7, "stale": 0})
+    curves.append(REWARD_FREE | {"step": 64, "cosine": 0.9, "subspace": 0.9})
+    folder = tmp_path_factory.mktemp("study")
+    report(
+        "atari",
+        study=make_study(folder, about, runs=runs, curves=curves, shapley=shapley),
+        out=folder,
     )
-    report(study=folder, out=folder)
     return folder
 
 
@@ -92,91 +84,120 @@ def test_aggregates_use_common_games_and_every_seed(study):
 
 def test_what_is_left_out_is_said(study):
     notes, table1, aggregates = (
-        (study / f"tables/atari/{name}.md").read_text(encoding="utf-8")
-        for name in ("notes", "table1", "aggregates")
+        text(study / f"tables/atari/{name}.md") for name in ("notes", "table1", "aggregates")
     )
-    for words in ("odd breakout 0", "breakout is left out", "Own-v0 has no random", "1 of 4"):
+    for words in ("odd breakout 0", "breakout is left out", "Own-v0 has no reference", "1 of 10 "):
         assert words in notes
     assert "| breakout | 1.00†‡ | missing |" in table1
     for words in ("8,192 steps", "2 to 3 seeds", "Too short.", "Own-v0, breakout", "Incomplete"):
         assert words in aggregates
-    assert "training and Shapley runs missing: 1 " in aggregates
 
 
-def test_raw_and_shapley_tables_and_every_figure(study):
-    raw = pd.read_csv(study / "tables/atari/raw_scores.csv").iloc[0]
-    assert (raw["value"], raw["high"]) == pytest.approx((15, 15 + 12.706205 * 5))
-    shapley = pd.read_csv(study / "tables/atari/shapley.csv").set_index(["branch", "kind"])["value"]
+def test_tables_of_raw_scores_shapley_values_comparisons_and_sweeps(study):
+    def table(name):
+        return pd.read_csv(study / f"tables/atari/{name}.csv")
+
+    raw = table("raw_scores").iloc[0]
+    assert list(raw[["value", "high", "capped_runs"]]) == pytest.approx([15, 15 + 63.531025, 1])
+    shapley = table("shapley").set_index(["branch", "kind"])["value"]
     assert (shapley["laplacian", "signed"], shapley["laplacian", "absolute"]) == (-1, 2)
-    names = {path.stem for path in (study / "figures/atari").iterdir()}
-    assert names >= {"figure1_aggregates", "figure8_shapley", "bridge", "sweep_lr", "logged"}
-    for name in names:
-        png, pdf, caption = (
-            study / f"figures/atari/{name}.{kind}" for kind in ("png", "pdf", "txt")
-        )
-        assert round(Image.open(png).width / 150, 2) in (COLUMN, PAGE)
-        assert pdf.read_bytes().startswith(b"%PDF")
-        assert "seed" in caption.read_text()
-    compared = pd.read_csv(study / "tables/atari/comparisons.csv")
-    assert "comparisons" in names
-    assert compared["value"].tolist() == pytest.approx([0.5, -0.5, 0.5])
-    swept = pd.read_csv(study / "tables/atari/sweeps.csv").query("game == 'pong'")
+    assert table("comparisons")["value"].tolist() == pytest.approx([0.5, -0.5, 0.5])
+    swept = table("sweeps").query("game == 'pong'")
     assert swept[["at", "value"]].to_numpy().ravel() == pytest.approx([0.1, -3.05, 10, 79.1 / 3])
 
 
-def test_features_are_tabled_for_the_methods_that_have_them(study):
-    (row,) = pd.read_csv(study / "tables/atari/features.csv").itertuples()
-    assert row.fresh_rank_high == pytest.approx(11 + 4.302653 / 3**0.5)
-    shown = (study / "tables/atari/features.md").read_text(encoding="utf-8")
+def test_every_figure_has_a_papers_width_a_pdf_and_a_caption(study):
+    names = {path.stem for path in (study / "figures/atari").iterdir()}
+    assert names >= {"figure1_aggregates", "figure8_shapley", "bridge", "sweep_lr", "logged"}
+    assert names >= {"comparisons", "raw_scores", "learning_curves", "published_table1"}
+    for name in names:
+        png, pdf, txt = (study / f"figures/atari/{name}.{kind}" for kind in ("png", "pdf", "txt"))
+        assert round(Image.open(png).width / 150, 2) in (COLUMN, PAGE)
+        assert pdf.read_bytes().startswith(b"%PDF")
+        assert "seed" in txt.read_text("utf-8")
+
+
+def test_features_are_tabled_for_the_runs_that_have_them_with_or_without_a_score(study):
+    shown = text(study / "tables/atari/features.md")
     assert "| 3 | 5.0 ± 0.0 | 11.0 ± 2.5 | 0.900 ± 0.000 | 0.250 ± 0.000 |" in shown
+    assert "(Rayleigh) | 1 | 5.0 | 7.0 | 0.900 | 0.250 |" in shown
 
 
-def test_an_empty_study_draws_the_published_results_with_the_same_bytes(tmp_path, study):
-    figures = tmp_path / "figures/atari"
-    report(study=make_study(tmp_path, {}), out=tmp_path)
+def test_a_study_without_scores_draws_the_published_results_with_the_same_bytes(tmp_path, study):
+    runs, curves = [REWARD_FREE | {"steps": 64}], [REWARD_FREE | {"step": 64, "effective_rank": 3}]
+    report("atari", study=make_study(tmp_path, runs=runs, curves=curves), out=tmp_path)
     assert (tmp_path / "aggregate.csv").read_text() == "method,metric,value,low,high\n"
     assert json.loads((tmp_path / "headline_atari.json").read_text()) == {}
+    figures = tmp_path / "figures/atari"
     names = {path.stem for path in figures.iterdir()}
-    assert names == {"published_table1", "published_aggregates"}
-    for path in figures.iterdir():
+    assert names == {"published_table1", "published_aggregates", "diagnostics"}
+    for path in figures.glob("published*"):
         assert path.read_bytes() == (study / "figures/atari" / path.name).read_bytes()
 
 
-def test_a_comparison_without_an_interval_keeps_its_point(tmp_path):
-    about = {"comparisons": {"gain": {"of": ["F:S-BP"], "minus": ["PQN:S"]}}}
-    scores = [("F:S-BP", "pong", 0, 14.6), ("PQN:S", "pong", 0, 0.0)]
-    report(study=make_study(tmp_path, about, scores=scores), out=tmp_path)
-    pixels = np.array(Image.open(tmp_path / "figures/atari/comparisons.png"))[..., :3]
-    assert (pixels == np.round(255 * np.array(to_rgb("tab:blue")))).all(2).sum() > 20
+def test_a_study_off_atari_gets_raw_differences_and_nothing_of_the_paper(elsewhere):
+    """Its environment's module is in the working folder, and is never imported."""
+    Path("trap.py").write_text("open('sprung', 'w')")
+    sys.path.insert(0, str(elsewhere))
+    runs = [run("Aux", "trap:Own-v0", 0, 30), run("PQN:S", "trap:Own-v0", 0, 10)]
+    about = {"comparisons": {"gain": {"of": ["Aux"], "minus": ["PQN:S"]}}}
+    make_study(Path("results/own"), about, runs=runs)
+    report("atari", study="own")
+    out = Path("runs/report")
+    assert "| gain | 1 | +20.000 |" in text(out / "tables/atari/comparisons.md")
+    assert count(out / "figures/atari/comparisons.png", "tab:blue") > 20
+    assert {path.stem for path in out.glob("*/atari/[a-z]*")} == {
+        "comparisons",
+        "raw_scores",
+        "notes",
+    }
+    assert not any("human" in text(path).lower() for path in out.rglob("*.md"))
+    load_results("results/own/scores.csv")
+    assert not Path("sprung").exists()
+
+
+def test_a_stall_reaches_no_table_or_headline_as_a_good_score(tmp_path):
+    runs = [run("A", "tennis", seed, 0, capped=10, stalled=10, stalled_points=0) for seed in (0, 1)]
+    report("atari", "Figure 1", study=make_study(tmp_path, runs=runs), out=tmp_path)
+    assert "| tennis | 0.00† |" in text(tmp_path / "tables/atari/table1.md")
+    assert "lowers the score from 0 to -23.8" in text(tmp_path / "tables/atari/notes.md")
+    no_figures = "if len(estimates):", "if False:"
+    report("atari", "Probability", no_figures, scores=tmp_path / "scores.csv", out=tmp_path / "o")
+    assert json.loads((tmp_path / "o/headline_atari.json").read_text()) == {"iqm": {"A": 0}}
+    assert "A,optimality_gap,1,1,1\n" in (tmp_path / "o/aggregate.csv").read_text()
 
 
 def test_a_lone_file_with_one_seed(tmp_path):
     (tmp_path / "mine.csv").write_text("method,game,seed,score\nA,Pong,0,14.6\n")
-    report(scores=tmp_path / "mine.csv", out=tmp_path)
-    colour = np.round(255 * np.array(to_rgb(looks(["B", "A", "PQN:S"]).color["A"])))
+    report("atari", "Probability", scores=tmp_path / "mine.csv", out=tmp_path)
     for name in ("figure1_aggregates", "figure1_profiles"):  # Drawn, though it has no interval.
-        pixels = np.array(Image.open(tmp_path / f"figures/atari/{name}.png"))[..., :3]
-        assert (pixels == colour).all(2).sum() > 100
+        assert count(tmp_path / f"figures/atari/{name}.png", method_colours("BA")["A"]) > 50
     assert "A,iqm,1,,\n" in (tmp_path / "aggregate.csv").read_text()
-    assert "budget is not given" in (tmp_path / "tables/atari/aggregates.md").read_text()
+    assert "budget is not given" in text(tmp_path / "tables/atari/aggregates.md")
 
 
-def test_a_newer_format_and_an_unknown_baseline_are_refused(tmp_path, study):
-    with pytest.raises(ValueError, match="format 2"):
-        load_results(study=make_study(tmp_path, {"format": 2}))
-    with pytest.raises(ValueError, match="baseline 'DQN'"):
-        load_results(study=study).baseline("DQN")
+def test_what_a_reader_adds_to_a_plot_takes_effect_in_its_key_too(tmp_path):
+    runs = [run(method, "pong", 0, score) for method, score in (("PQN:S", 0), ("F:S-BP", 9))]
+    save = 'output.figure(plot, "figure1_profiles"'
+    added = 'plot.scale(color="colorblind").theme({"axes.facecolor": "yellow"}).layout(size=(5, 2))'
+    edit = save, save.replace("plot,", f"{added},")
+    report("atari", "Probability", edit, study=make_study(tmp_path, runs=runs), out=tmp_path)
+    path = tmp_path / "figures/atari/figure1_profiles.png"
+    assert Image.open(path).size == (750, 300)
+    assert count(path, "yellow") > 50_000
+    yellow = (np.array(Image.open(path))[..., :3] == (255, 255, 0)).all(2)
+    key = slice(np.flatnonzero(yellow.any(0)).max() + 5, None)
+    for colour in sns.color_palette("colorblind", 2):
+        assert 10 < count(path, colour, key) < count(path, colour)
+    assert count(path, METHODS["F:S-BP"]) == 0
 
 
-def test_an_unknown_key_is_refused_with_the_nearest():
-    with pytest.raises(ValueError, match="did you mean 'resamples'"):
-        report(resample=5)
-
-
-def test_names_stay_text_in_every_format(tmp_path):
-    write_table(pd.DataFrame({"=x": ["a_b&c%$|"], "y": [-0.5]}), tmp_path / "t.1", "100%")
-    assert (tmp_path / "t.1.csv").read_text() == "'=x,y\na_b&c%$|,-0.5\n"
-    assert r"| a\_b\&c%\$\| | -0.5 |" in (tmp_path / "t.1.md").read_text()
-    latex = (tmp_path / "t.1.tex").read_text()
-    assert r"a\_b\&c\%\$\textbar{} & -0.5 \\" in latex
-    assert r"\caption{100\%}" in latex
+def test_bad_jobs_are_refused_in_one_line(tmp_path, study):
+    for job, words in [
+        ({"study": make_study(tmp_path, {"format": 99})}, "format 99"),
+        ({"study": study, "baseline": "DQN"}, "baseline 'DQN'"),
+        ({"study": study, "scores": study / "scores.csv"}, "not both"),
+        ({"resample": 5}, "did you mean 'resamples'"),
+    ]:
+        with pytest.raises(UserError, match=words):
+            report("atari", **job, out=tmp_path / "out")

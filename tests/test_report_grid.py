@@ -1,36 +1,62 @@
+"""The grid report: its tables' statistics, and its notebook on a small study."""
+
 import pandas as pd
 import pytest
+from report_studies import make_study, report, text
 
-from laprl.report.summaries import (
-    SUMMARISED,
-    bridge_table,
-    difference_table,
-    over_runs,
-    resolved_table,
-    summary_table,
-)
+from laprl.report.grid_data import CONFIGURATION, GridResults, difference_table, resolved_table
+from laprl.report.summaries import bridge_table, interval_table, over_runs, shown_intervals
+
+SCORES = ["cosine", "raw_cosine", "buffer_cosine", "subspace", "eigenvalue_error", "reward"]
 
 
 def runs(**columns):
-    keys = {"experiment": "online", "map": "m", "variant": "_a$b$", "seed": [0, 1, 2]}
-    return pd.DataFrame(keys | dict.fromkeys(SUMMARISED, (0.7, 0.8, 0.9)) | columns)
+    keys = {"experiment": "online", "map": "m", "variant": "_a$b$", "seed": [0, 1, 2], "id": ""}
+    about = {"preset": "fast", "agent": "uniform", "steps": 9, "updates": 3, "total_drift": 1}
+    return pd.DataFrame(keys | about | dict.fromkeys(SCORES, (0.7, 0.8, 0.9)) | columns)
 
 
 def test_intervals_use_students_t():
-    numbers, shown = summary_table(runs())
+    table = interval_table(runs(), CONFIGURATION, SCORES)
     # The standard error is 0.1/√3, and t at 97.5% with two degrees of freedom is 4.303.
-    assert numbers.cosine_high[0] == pytest.approx(0.8 + 4.303 * 0.1 / 3**0.5, abs=1e-4)
-    assert shown.cosine[0] == "0.800 ± 0.248"
+    assert table.cosine_high[0] == pytest.approx(0.8 + 4.303 * 0.1 / 3**0.5, abs=1e-4)
+    assert shown_intervals(table).cosine[0] == "0.800 ± 0.248"
 
 
 def test_differences_pair_the_seeds_that_both_variants_have():
     first, second = runs(variant="a"), runs(variant="b", seed=[2, 7, 0], cosine=[1.0, 0.0, 0.9])
     finals = pd.concat([first, second, runs(variant="alone", map="other")], ignore_index=True)
-    numbers, shown = difference_table(finals, pd.concat([finals, finals.assign(cosine=0.5)]))
-    assert shown[["variant", "minus", "seeds"]].to_numpy().tolist() == [["b", "a", 2]]
+    table = difference_table(finals, pd.concat([finals, finals.assign(cosine=0.5)]))
+    assert table[["variant", "minus", "seeds"]].to_numpy().tolist() == [["b", "a", 2]]
     # The differences are 0.2 and 0.1, with a standard error of 0.05; t is 12.706.
-    assert shown.cosine[0] == "0.150 ± 0.635"
-    assert numbers.cosine_over_training[0] == pytest.approx(0.075)
+    assert shown_intervals(table).cosine[0] == "0.150 ± 0.635"
+    assert table.cosine_over_training[0] == pytest.approx(0.075)
+
+
+def test_the_notebook_says_which_runs_are_shared_or_of_other_versions(tmp_path):
+    ids = ["i0", "i1", "i2"]
+    finals = pd.concat(
+        [
+            runs(id=ids, versions="torch 2.12.0"),
+            runs(id=ids, versions="torch 2.12.0", variant="twin"),
+            runs(id=ids, versions="torch 2.13.0", variant="shared", experiment="more"),
+        ]
+    )
+    logs = finals[[*CONFIGURATION, "seed", "cosine", "reward"]].assign(step=9)
+    logs = logs.assign(drift=None, rho_min=None, grad_norm=None, effective_rank=2, mine=-1)
+    sweeps = [{"experiment": "more", "variant": "shared", "line": "l", "setting": "s", "at": "x"}]
+    make_study(tmp_path, {"grid_sweeps": sweeps}, grid_runs=finals, grid_curves=logs)
+    report("grid", study=tmp_path, out=tmp_path)
+
+    notes, differences = (text(tmp_path / f"tables/grid/{n}.md") for n in ("notes", "differences"))
+    for words in ("torch 2.12.0 and 2.13.0", "_a$b$ and twin are one run"):
+        assert words in notes
+        assert words in differences
+    assert "and shared" not in notes
+    assert "| 3 | | | | both sides are one run |" in differences
+    assert "versions" not in GridResults.read(tmp_path).caption(["online"])
+    drawn = {path.stem for path in tmp_path.glob("figures/grid/*.png")}
+    assert drawn >= {"figure3_online", "figure_others", "figure6_rewards", "logged_mine", "sweep_s"}
 
 
 def test_resolved_vectors_are_pooled_and_not_averaged_by_run():

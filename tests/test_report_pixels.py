@@ -1,53 +1,55 @@
-"""A small study from pictures, from params.yaml to its report."""
-
-import json
-from pathlib import Path
+"""The pixels report's notebook, on small studies of pictured mazes and of reward-free runs."""
 
 import pandas as pd
 import pytest
-from commands import laprl, run_cells
-from test_pictures import PICTURED
-
-NOTEBOOK = Path(__file__).parents[1] / "notebooks" / "report_pixels.ipynb"
-RESULTS = Path("results/small")
-pytestmark = pytest.mark.usefixtures("elsewhere")
+from report_studies import make_study, report, text
 
 
-def train(**study):
-    params = {"study": "small", "studies": {"small": {"reports": ["pixels"], **study}}}
-    Path("params.yaml").write_text(json.dumps(params))
-    laprl("study", "small")
+def drawn(folder):
+    return {path.stem for path in folder.glob("figures/pixels/*.png")}
 
 
-def test_maps_with_one_seed_each_are_pooled():
-    settings = {name: value for name, value in PICTURED.items() if name != "map"}
-    settings |= {"min_updates": 10, "steps": 6000, "log_points": 2}
-    variants = {"Rayleigh": {}, "untrained": {"control": "untrained"}}
-    new = {"maps": ["maze-5x7-0", "maze-5x7-1"], "seeds": [7], "variants": variants}
-    train(grid={"seeds": [0, 1], "settings": settings, "experiments": {"new": new}})
-    laprl("report", "--study", "small")
-
-    runs = pd.read_csv(RESULTS / "grid_runs.csv")
-    assert list(runs.seed) == [7] * 4
-    table = pd.read_csv(RESULTS / "tables/pixels/mazes.csv")
+def test_maps_with_one_seed_each_are_pooled(tmp_path):
+    cosines = {("Rayleigh", "a"): 0.9, ("Rayleigh", "b"): 0.7}
+    cosines |= {("untrained", "a"): 0.1, ("untrained", "b"): 0.2}
+    runs = [
+        {"experiment": "new", "variant": variant, "map": name, "seed": 7, "cosine": cosine}
+        | {"updates": 10 * (variant == "Rayleigh"), "subspace": 1, "preset": "pixels", "steps": 9}
+        for (variant, name), cosine in cosines.items()
+    ]
+    tables = {
+        "grid_runs": [row | {"train_seconds": 1} for row in runs],
+        "grid_curves": [row | {"step": 9, "learning_seconds": row["updates"]} for row in runs],
+        "grid_vectors": [row | {"learned": u, "exact": u} for row in runs for u in (-1, 1)],
+    }
+    make_study(tmp_path, {"maps": {"a": "..", "b": ".."}}, **tables)
+    report("pixels", study=tmp_path, out=tmp_path)
+    table = pd.read_csv(tmp_path / "tables/pixels/mazes.csv")
     assert list(table["map"]) == ["2 new maps"] * 2
-    assert list(table.cosine) == pytest.approx(runs.groupby("variant").cosine.mean(), abs=1e-4)
-    drawn = {path.stem for path in RESULTS.glob("figures/*/*.png")}
-    assert drawn == {"accuracy_against_time", "eigenfunctions_new"}
+    assert list(table.cosine) == pytest.approx([0.8, 0.15])
+    assert drawn(tmp_path) == {"accuracy_against_time", "eigenfunctions_new"}
 
 
-def test_held_out_measures_reach_the_tables():
-    settings = {"steps": 64, "num_envs": 2, "rollout_steps": 32, "minibatches": 1, "epochs": 1}
-    settings |= {"laplacian": {"dim": 6, "control": "whitened"}, "network.width": 32}
-    settings["evaluation"] = {"episodes": 1, "max_steps": 25, "held_out_steps": 1000}
-    settings["evaluation"]["fresh_rollouts"] = 0
-    train(pqn={"envs": ["pong"], "methods": ["L:S-BP"], "seeds": [0], "settings": settings})
-    run_cells(NOTEBOOK, {"study": str(RESULTS), "out": "drawn"})
+def test_reward_free_runs_are_drawn_and_different_methods_never_pooled(tmp_path):
+    roughness = {"L:S-BP (Rayleigh)": 0.1, "L:S-BP (ALLO)": 0.3, "L:SA-BP (ALLO)": 0.5, "Aux": 0.7}
+    runs = [
+        {"method": method, "game": "pong", "seed": seed, "steps": 64, "settings_id": "0123"}
+        | {"held_out_roughness": value + seed / 10, "held_out_rank": 3, "held_out_span": 6}
+        | {"probe_ball_y": 1 - value, "lowest_2": 3, "highest_2": 9, "versions": f"torch 2.{seed}"}
+        | dict.fromkeys(["fresh_rank", "fresh_roughness", "untrained_rank"], value)
+        | {"untrained_roughness": 1}
+        for method, value in roughness.items()
+        for seed in (0, 1)
+    ]
+    settings = {"evaluation": {"held_out_steps": 1000}, "atari": {"life_loss": True, "fire": True}}
+    make_study(tmp_path, {"settings": {"0123": settings}}, runs=runs)
+    report("pixels", study=tmp_path, out=tmp_path)
 
-    (run,) = pd.read_csv(RESULTS / "runs.csv").itertuples()
-    (row,) = pd.read_csv("drawn/tables/pixels/roughness.csv").itertuples()
-    assert 0 < row.roughness == pytest.approx(run.held_out_roughness, abs=1e-4)
-    fits = pd.read_csv("drawn/tables/pixels/probes.csv").set_index("variable").value
-    assert fits["ball y"] == pytest.approx(run.probe_ball_y, abs=1e-4)
-    drawn = {path.stem for path in Path("drawn").glob("figures/*/*.png")}
-    assert drawn == {"features_pong", "extremes_pong"}
+    tables = tmp_path / "tables/pixels"
+    found = pd.read_csv(tables / "roughness.csv").set_index("variant").roughness.to_dict()
+    expected = {"Rayleigh": 0.15, "L:S-BP (ALLO)": 0.35, "L:SA-BP (ALLO)": 0.55, "Aux": 0.75}
+    assert found == pytest.approx(expected)
+    assert list(pd.read_csv(tables / "probes.csv").value) == pytest.approx([0.9, 0.7, 0.5, 0.3])
+    assert drawn(tmp_path) == {"features_pong", "extremes_pong"}
+    for name in ("notes", "roughness", "features"):
+        assert "torch 2.0 and 2.1" in text(tables / f"{name}.md")

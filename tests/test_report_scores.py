@@ -1,5 +1,6 @@
 """Scores files as people save them: read as meant, or refused in one line."""
 
+import json
 import subprocess
 import sys
 
@@ -57,6 +58,11 @@ def test_spellings_of_one_file(write, text):
         (HEADER + "A,pong,0,1,5\n", "line 2: 5 fields"),
         ("method,game,seed,score,note\nA,pong,0,1,5,\n", "line 2: 6 fields"),
         ('method,game,seed,score,note\nA,pong,0,1,"x\nA,pong,1,2,\n', "line 2.*quotes"),
+        ("algo,env_id,mean_reward,std_reward\none,Pong-v4,12.5,1.5\n", r"missing: seed \(.*mean"),
+        ("algo,env_id,std\none,Pong-v4,12\n", "missing: seed, score$"),
+        ("arch,game,run,score\ncnn,pong,a,20\nmlp,pong,b,-20\n", "'arch'.*may tell methods apart"),
+        ("lr,game,run,score\n1,pong,a,1\n1,pong,b,1\n2,pong,c,1\n2,pong,d,1\n", "column 'lr'"),
+        ("algo,exp_name,game,run,score\nA,x,pong,a,1\nA,y,pong,b,1\n", "column 'exp_name'"),
         ("method,game,score\nA,pong,1\n", "missing: seed"),
         ("method,game,seed,score,Score\n", "two columns are named 'score'"),
         ("game,seed,return,reward\n", "both 'return' and 'reward' could be the score"),
@@ -113,7 +119,11 @@ def test_references_add_and_override(write):
         ("x.csv", "Algorithm,Environment,seed 0,Seed_1,mean\nA,Pong,14,18.5,16\nA,Boxing,60,,60"),
         ("A.csv", "Title\nGame;0;1\nPong;14;18,5\nBoxing;60"),
         ("A.csv", "env_id,seed,run,score\nPong,0,a,14\nPong,1,b,18.5\nBoxing,0,c,60"),
+        ("A.csv", "game,seed,score,secs,tag\nPong,0,14,31,x\nPong,1,18.5,29,x\nBoxing,0,60,8,y"),
+        ("x.csv", "algo,game,s0,s1,mean_reward\nA,Pong,14,18.5,16\nA,Boxing,60,,60"),
+        ("x.csv", "exp_name,game,seed,mean_reward\nA,Pong,0,14\nA,Pong,1,18.5\nA,Boxing,0,60"),
         ("A.json", '{"Pong": [14, 18.5], "Boxing": 60}'),
+        ("A.json", '{"Pong": {"seed_0": 14, "seed_1": 18.5}, "Boxing": {"seed_0": 60}}'),
         ("x.JSON", '{"A": {"Pong": {"0": 14, "1": 18.5}, "Boxing": [60]}}'),
         ("x.json", '{"Pong": {"A": [14, 18.5]}, "Boxing": {"A": [60]}}'),
         (
@@ -136,6 +146,10 @@ def test_other_shapes_of_one_file(write, name, text):
         ('{"Pong": [[1, 2]]}', "not a finite number"),
         ('{"Pong": [1], "Pong": [2]}', "given twice"),
         ('{"Pong": [1], "A": {"Pong": [2]}}', "some scores only"),
+        ('{"Own-v0": {"PPO-v2": [1]}}', "'Own-v0' or 'PPO-v2' could be the game"),
+        ('{"Pong": {"mean": 14, "std": 2}}', "a score for each seed"),
+        ('{"A": {"Brekout": [1]}}', "unknown game 'Brekout'"),
+        ("{}", "no scores"),
         ("[1, 2]", "entry 1"),
         ("3", "must map games"),
         ('{"Pong": [1,', "not JSON"),
@@ -144,6 +158,32 @@ def test_other_shapes_of_one_file(write, name, text):
 def test_bad_json(write, text, message):
     with pytest.raises(ValueError, match=message):
         read_scores(write(text, "A.json"))
+
+
+@pytest.mark.parametrize(
+    "games",
+    [
+        ["minatar:breakout", "minatar:freeway"],
+        ["CartPole-v1", "grid:GridRoom-4"],
+        ["pong", "mine:Maze-v0"],
+        ["Own-v0", "Referenced"],
+    ],
+)
+@pytest.mark.parametrize("methods", [["PQN:S", "F:SA-UNI"], ["PPO-v2", "DQN"]])
+def test_games_and_methods_are_told_apart_in_either_order(write, games, methods):
+    references = write("game,random,human\nReferenced,0,1", "references.csv")
+    rows = {(m, g, 0, 10 * i + j) for i, m in enumerate(methods) for j, g in enumerate(games)}
+    by_method = {m: {game: [s] for own, game, _, s in rows if own == m} for m in methods}
+    by_game = {game: {m: by_method[m][game] for m in methods} for game in games}
+    for nested in (by_method, by_game):
+        table = read_scores(write(json.dumps(nested), "x.json"), references)
+        assert set(table.itertuples(index=False)) == rows
+
+
+def test_an_experiments_name_is_its_method(write):
+    text = "exp_name,env_id,run_id,episodic_return\nppo,Pong-v5,a1,20\nppo,Pong-v5,a2,21\n"
+    table = read_scores(write(text + "dqn,Pong-v5,b1,-20\ndqn,Pong-v5,b2,-21\n"))
+    assert table.groupby("method")["score"].mean().to_dict() == {"ppo": 20.5, "dqn": -20.5}
 
 
 def test_several_files_are_several_methods(write):

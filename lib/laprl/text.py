@@ -1,4 +1,4 @@
-"""Users' labels stay text in a spreadsheet, a page, a LaTeX table and a figure."""
+"""Escape users' labels, so that they stay text in spreadsheets, Markdown, LaTeX and figures."""
 
 import re
 
@@ -21,12 +21,15 @@ def markdown_text(text: str) -> str:
 
 
 def figure_text(text: str) -> str:
-    """matplotlib reads $…$ as mathematics."""
+    """Escape dollar signs, between which matplotlib would read mathematics."""
     return text.replace("$", r"\$")
 
 
 def spreadsheet_text(text: str) -> str:
-    """An apostrophe goes before what would run as a formula, and so before an apostrophe too."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula.
+
+    Text that starts with an apostrophe gets one too, so that `from_spreadsheet` can undo this.
+    """
     return f"'{text}" if text.startswith(("=", "+", "-", "@", "'")) else text
 
 

@@ -1,1 +1,1 @@
-"""Score tables, aggregation and plots."""
+"""Reading scores and studies, their statistics, and saving tables and figures."""

@@ -14,12 +14,18 @@ import numpy as np
 import pandas as pd
 from rliable.library import get_interval_estimates
 
+from laprl.report.intervals import few_seeds_factor
+
 METRICS = ("median", "iqm", "mean", "optimality_gap")
 PROFILE_RESAMPLES = 2000  # rliable's default, and the most that a profile uses
+ENOUGH_SEEDS = 5  # With fewer in any game, rliable's intervals are widened.
 
 
 def aggregates(scores: pd.DataFrame, resamples: int) -> pd.DataFrame:
-    """`method,metric,value,low,high` from normalised scores on common games."""
+    """Estimate each method's median, IQM, mean and optimality gap from normalised scores.
+
+    All methods must have the same games. The columns are `method,metric,value,low,high`.
+    """
     rows = [
         (method, metric, *estimate)
         for method, runs in _runs(scores).items()
@@ -27,22 +33,26 @@ def aggregates(scores: pd.DataFrame, resamples: int) -> pd.DataFrame:
             METRICS, _estimate(_metrics, _blocks(runs), resamples), strict=True
         )
     ]
-    return pd.DataFrame(rows, columns=["method", "metric", "value", "low", "high"])
+    table = pd.DataFrame(rows, columns=["method", "metric", "value", "low", "high"])
+    table.loc[(table["metric"] == "optimality_gap") & (table["low"] < 0), "low"] = 0
+    return table
 
 
 def profiles(scores: pd.DataFrame, resamples: int) -> pd.DataFrame:
-    """`method,threshold,value,low,high`: the fraction of runs that score above each threshold."""
+    """Estimate the fraction of runs above each threshold, as `method,threshold,value,low,high`."""
     rows: list[tuple] = []
     for method, runs in _runs(scores).items():
-        taus = thresholds(scores["score"].to_numpy())
+        taus = _thresholds(scores["score"].to_numpy())
         statistic = partial(_profile, taus)
-        estimates = _estimate(statistic, _blocks(runs), min(resamples, PROFILE_RESAMPLES))
+        estimates = _estimate(statistic, _blocks(runs), min(resamples, PROFILE_RESAMPLES)).clip(
+            0, 1
+        )
         rows += [(method, tau, *estimate) for tau, estimate in zip(taus, estimates, strict=True)]
     return pd.DataFrame(rows, columns=["method", "threshold", "value", "low", "high"])
 
 
-def thresholds(scores: np.ndarray) -> np.ndarray:
-    """From just below the lowest score to the highest, or to 8 × human if most lie under it."""
+def _thresholds(scores: np.ndarray) -> np.ndarray:
+    """Span the scores, but stop at 8 if most are lower, so that outliers leave room for them."""
     low, high = scores.min(), scores.max()
     if np.median(scores) < 8:
         high = min(high, 8)
@@ -51,7 +61,10 @@ def thresholds(scores: np.ndarray) -> np.ndarray:
 
 
 def improvements(scores: pd.DataFrame, baseline: str, resamples: int) -> pd.DataFrame:
-    """`method,baseline,value,low,high`: P(a run beats one of the baseline's), mean over games."""
+    """Estimate the probability that a run beats one of the baseline's, averaged over games.
+
+    The columns are `method,baseline,value,low,high`.
+    """
     runs = _runs(scores)
     rows = []
     for method in runs:
@@ -63,15 +76,13 @@ def improvements(scores: pd.DataFrame, baseline: str, resamples: int) -> pd.Data
         sides = [
             np.column_stack(side) for group in pairs.values() for side in zip(*group, strict=True)
         ]
-        # With one seed a game on either side, that side's variation is unknown.
-        varies = all(any(len(block) > 1 for block in sides[side::2]) for side in (0, 1))
-        [estimate] = _estimate(_improvement, sides, resamples if varies else 0)
+        [estimate] = _estimate(_improvement, sides, resamples).clip(0, 1)
         rows.append((method, baseline, *estimate))
     return pd.DataFrame(rows, columns=["method", "baseline", "value", "low", "high"])
 
 
 def _runs(scores: pd.DataFrame) -> dict[str, list[np.ndarray]]:
-    """Each method's scores, game by game, sorted so that the order of rows changes nothing."""
+    """List each method's scores by game, sorted so that the order of rows changes nothing."""
     runs = {
         str(method): [np.sort(game.to_numpy(float)) for _, game in rows.groupby("game")["score"]]
         for method, rows in scores.groupby("method", sort=False)
@@ -89,10 +100,14 @@ def _blocks(games: list[np.ndarray]) -> list[np.ndarray]:
 def _estimate(
     statistic: Callable[..., np.ndarray], blocks: list[np.ndarray], resamples: int
 ) -> np.ndarray:
-    """A row of value, low, high for each output of `statistic`; NaN bounds without seeds."""
+    """Return a row of value, low and high for each output of `statistic`.
+
+    A game with one seed varies by an unknown amount, so it makes the bounds NaN.
+    """
     value = statistic(*blocks)
     bounds = np.full((2, len(value)), np.nan)
-    if resamples and any(len(block) > 1 for block in blocks):
+    seeds = [len(game) for block in blocks for game in block.T]
+    if resamples and min(seeds) > 1:
         state = np.random.get_state()
         np.random.seed(0)  # rliable draws from the global generator, whatever it is given
         try:
@@ -100,11 +115,13 @@ def _estimate(
             bounds = get_interval_estimates({"": data}, statistic, reps=resamples)[1][""]
         finally:
             np.random.set_state(state)
+        if min(seeds) < ENOUGH_SEEDS:
+            bounds = value + (bounds - value) * few_seeds_factor(seeds)
     return np.column_stack([value, *bounds])
 
 
 def _weighted(blocks: tuple[np.ndarray, ...]) -> tuple[np.ndarray, np.ndarray]:
-    """All runs, and weights that sum to one and give each game the same share."""
+    """Return all runs, and weights that sum to one and give each game the same share."""
     weights = np.concatenate([np.full(block.size, 1 / len(block)) for block in blocks])
     return np.concatenate([block.ravel() for block in blocks]), weights / weights.sum()
 
@@ -125,7 +142,7 @@ def _profile(taus: np.ndarray, *blocks: np.ndarray) -> np.ndarray:
 
 
 def _improvement(*sides: np.ndarray) -> np.ndarray:
-    """`sides` alternates the method's blocks and the baseline's. A tie counts a half."""
+    """Count wins, with a tie as half. `sides` alternates the method's blocks and the baseline's."""
     pairs = zip(sides[::2], sides[1::2], strict=True)
     signs = np.concatenate([np.sign(x[:, None] - y).mean(axis=(0, 1)) for x, y in pairs])
     return np.array([(1 + signs.mean()) / 2])

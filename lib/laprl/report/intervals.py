@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 
 def t_interval(values: ArrayLike) -> tuple[float, float, float]:
-    """The mean and its Student-t 95% interval. With one value, both bounds are NaN."""
+    """Return the mean and its Student-t 95% bounds, which are NaN for a single value."""
     sample = np.asarray(values, dtype=float).ravel()
     mean = float(sample.mean()) if sample.size else math.nan
     if sample.size < 2:
@@ -19,7 +19,11 @@ def t_interval(values: ArrayLike) -> tuple[float, float, float]:
 
 
 def stratified_t_interval(strata: Iterable[ArrayLike]) -> tuple[float, float, float]:
-    """The mean of independent strata's means, with Satterthwaite's degrees of freedom."""
+    """Return the mean of several games' means, and its Student-t 95% bounds over seeds.
+
+    Each stratum holds one game's values. Their variances may differ, so the degrees of freedom are
+    Satterthwaite's. The bounds are NaN if any stratum has a single value.
+    """
     samples = [np.asarray(values, dtype=float) for values in strata]
     mean, sizes = float(np.mean([s.mean() for s in samples])), np.array([s.size for s in samples])
     if sizes.min() < 2:
@@ -30,3 +34,16 @@ def stratified_t_interval(strata: Iterable[ArrayLike]) -> tuple[float, float, fl
     freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
     half = float(stdtrit(freedom, 0.975) * math.sqrt(variances.sum()) / len(samples))
     return mean, mean - half, mean + half
+
+
+def few_seeds_factor(seeds: ArrayLike) -> float:
+    """Return how many times too narrow a bootstrap interval is, given each game's seeds.
+
+    Resampling n seeds finds only (n − 1) / n of their variance, and takes that as known. This is
+    the width of Student's interval over the bootstrap's, for games of equal variance.
+    """
+    sizes = np.asarray(seeds, dtype=float)
+    variances = 1 / sizes
+    freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
+    found = (variances * (sizes - 1) / sizes).sum() / variances.sum()
+    return float(stdtrit(freedom, 0.975) / ndtri(0.975) / math.sqrt(found))

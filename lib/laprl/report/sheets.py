@@ -1,4 +1,4 @@
-"""Named columns from a CSV file as people and spreadsheets save it."""
+"""Read named columns from a CSV file, as people and spreadsheets save it."""
 
 import csv
 import io
@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
+
+from laprl.settings.errors import UserError
 
 MAX_BYTES = 20_000_000
 MAX_ROWS = 100_000
@@ -29,10 +31,10 @@ class Sheet:
     unit: str = "line"
 
     def refuse(self, row: int, problem: str) -> NoReturn:
-        raise ValueError(f"{self.path}, {self.unit} {self.lines[row]}: {problem}")
+        raise UserError(f"{self.path}, {self.unit} {self.lines[row]}: {problem}")
 
     def numbers(self, *names: str) -> list[list[float]]:
-        """These columns as finite numbers. All share one decimal mark, which they must settle."""
+        """Read these columns as finite numbers, which must all have the same decimal mark."""
         cells = [(row, name, text) for name in names for row, text in enumerate(self.columns[name])]
         point = [_number(text, ".") for _, _, text in cells]
         comma = [_number(text, ",") for _, _, text in cells]
@@ -92,7 +94,7 @@ def read_sheet(path: Path, names: Sequence[str], find: Finder | None = None) -> 
             if not any(row) or _lower(row) == header:
                 continue
             if len(sheet.lines) == MAX_ROWS:
-                raise ValueError(f"{path} has more than the limit of {MAX_ROWS:,} rows")
+                raise UserError(f"{path} has more than the limit of {MAX_ROWS:,} rows")
             sheet.lines.append(line)
             if any(row[width:]) or (len(row) > len(header) and not may_trail):
                 sheet.refuse(
@@ -104,28 +106,28 @@ def read_sheet(path: Path, names: Sequence[str], find: Finder | None = None) -> 
             for name, place in places.items():
                 if name in names and not row[place]:
                     sheet.refuse(-1, f"the {name} is empty")
-                if len(row[place].splitlines()) > 1:
+                if name in names and len(row[place].splitlines()) > 1:
                     sheet.refuse(-1, f"the {name} spans several lines")
                 sheet.columns[name].append(row[place])
     except csv.Error as error:
-        raise ValueError(f"{path}, line {next_line}: {error}; check its quotes") from None
+        raise UserError(f"{path}, line {next_line}: {error}; check its quotes") from None
     return sheet
 
 
 def quoted(text: str) -> str:
-    """`text` as it can appear in a one-line message."""
+    """Quote and shorten `text` for a one-line message."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
 def read_text(path: Path) -> str:
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise ValueError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB")
+            raise UserError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB")
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
-        raise ValueError(f"cannot read {path}: {error.strerror}") from None
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'") from None
+        raise UserError(f"{path} is not UTF-8 text; save it as 'CSV UTF-8'") from None
 
 
 def _lower(row: list[str]) -> list[str]:
@@ -135,7 +137,7 @@ def _lower(row: list[str]) -> list[str]:
 def _find_header(
     path: Path, text: str, names: Sequence[str], find: Finder
 ) -> tuple[str, int, list[str], dict[str, int]]:
-    missing = list(names)
+    missing = find([])[1]
     for number, line in enumerate(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN], start=1):
         for separator in SEPARATORS:
             start = line[: csv.field_size_limit()]
@@ -148,11 +150,12 @@ def _find_header(
                     same = header[first] == header[others[0]]
                     both = f"{header[first]!r} and {header[others[0]]!r} could be the {name}"
                     cause = f"two columns are named {header[first]!r}" if same else f"both {both}"
-                    raise ValueError(f"{path}, line {number}: {cause}; rename one")
+                    raise UserError(f"{path}, line {number}: {cause}; rename one")
             return separator, number, header, {name: found[0] for name, found in places.items()}
-    raise ValueError(
+    hint = " (give a row for each run, and not a mean over runs)" if missing == ["seed"] else ""
+    raise UserError(
         f"{path} needs a header with the columns {', '.join(names)} in its first "
-        f"{HEADER_WITHIN} lines; missing: {', '.join(missing)}"
+        f"{HEADER_WITHIN} lines; missing: {', '.join(missing)}{hint}"
     )
 
 
@@ -165,7 +168,7 @@ _NUMBER = {
 
 
 def _number(text: str, mark: str) -> float:
-    """`text` read with `mark` as its decimal mark, or NaN if it is no finite number that way."""
+    """Read `text` with this decimal mark. The result is NaN unless it is a finite number."""
     text = text.lower().replace("−", "-")
     if not _NUMBER[mark].fullmatch(text):
         return math.nan

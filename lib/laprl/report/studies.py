@@ -1,30 +1,59 @@
-"""Reading a study's tables, and words for what they hold."""
+"""Find a study's folder and read its tables. Nothing that they name is ever imported or run."""
 
-from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from laprl.runs.store import read_record
+from laprl.settings.errors import UserError
+from laprl.settings.yaml import read_yaml
 from laprl.text import from_spreadsheet
+
+LABELS = "method", "game", "experiment", "variant", "map"
+ORIGIN = {"id": "", "settings_id": "", "commit": "", "versions": "", "stale": 1}
+"""What a table of runs says of each run's origin, and what to assume where it lacks the column."""
+
+
+def study_folder(study: str | Path | None, *defaults: str) -> Path | None:
+    """Return the folder of a study that is given by its name, or as a folder.
+
+    Without one, return that of the first of the `defaults` that has results, if any has.
+    """
+    if not study:
+        folders = (Path("results", name) for name in defaults)
+        return next((folder for folder in folders if (folder / "study.json").exists()), None)
+    path = Path(study)
+    return path if path.parts[1:] or (path / "study.json").exists() else "results" / path
+
+
+def read_about(folder: Path) -> dict[str, Any]:
+    """Read study.json, which holds the study's note, sweeps, comparisons and missing runs."""
+    if not (folder / "study.json").exists():
+        raise UserError(f"{folder} has no results; run `laprl study {folder.name}` first")
+    return read_record(folder / "study.json")
+
+
+def study_references(folder: Path) -> str | None:
+    """Return the file of references that params.yaml gives for the study in this folder."""
+    params = Path("params.yaml")
+    if not params.exists() or folder.resolve().parent != Path("results").resolve():
+        return None
+    studies = (read_yaml(params.read_text("utf-8-sig"), params.name) or {}).get("studies") or {}
+    study = studies.get(folder.name) or {}
+    return (study.get("report") or {}).get("references", study.get("report.references"))
 
 
 def read_tidy(path: Path) -> pd.DataFrame:
-    labels = "method", "game", "experiment", "variant", "map", "commit"
-    return pd.read_csv(path, converters=dict.fromkeys(labels, from_spreadsheet))
+    """Read one of a study's tables. Labels and ids stay text, even if they look like numbers."""
+    texts = [*LABELS, *(name for name, default in ORIGIN.items() if default == "")]
+    try:
+        return pd.read_csv(path, converters=dict.fromkeys(texts, from_spreadsheet))
+    except (OSError, ValueError) as error:
+        raise UserError(f"cannot read {path}: {str(error).strip()}") from None
 
 
-def span(counts: Iterable[int]) -> str:
-    """'5', or '3 to 5' if the counts differ."""
-    low, high = int(min(counts)), int(max(counts))
-    return f"{low:,}" if low == high else f"{low:,} to {high:,}"
-
-
-def stale_rows(runs: pd.DataFrame) -> pd.DataFrame:
-    """The rows that are marked, or from a release whose tables had no marks."""
-    return runs[runs["stale"] != 0] if "stale" in runs else runs
-
-
-def stale_caption(count: int, total: int, rows: pd.DataFrame) -> str:
-    commits = sorted({str(commit)[:7] for commit in rows.get("commit", []) if commit})
-    made = f" (commit {', '.join(commits)})" if 0 < len(commits) <= 4 else ""
-    return f"Stale: {count} of {total} runs are from earlier code or settings{made}."
+def read_runs(path: Path) -> pd.DataFrame:
+    """Read a table of runs, and fill in the columns of `ORIGIN` that an earlier release lacked."""
+    runs = read_tidy(path)
+    return runs.assign(**{name: value for name, value in ORIGIN.items() if name not in runs})

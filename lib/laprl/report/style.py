@@ -1,23 +1,19 @@
-"""One look for every figure, at a paper's widths, saved with the same bytes each time."""
+"""The default look of figures: their theme, their widths, and the colours of methods."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from colorsys import hsv_to_rgb
-from pathlib import Path
+from itertools import cycle
 from typing import Any
 from zlib import crc32
 
 import matplotlib as mpl
-import matplotlib.pyplot as plt
 import pandas as pd
-from IPython.display import Image, Markdown, display
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
+import seaborn.objects as so
 
-from laprl.text import figure_text as plain
-from laprl.text import markdown_text
+from laprl.text import figure_text
 
 COLUMN, PAGE = 3.25, 6.75
-"""Inches, on a two-column page."""
+"""The widths of a column and of a two-column page, in inches."""
 STYLE: dict[Any, Any] = {
     **dict.fromkeys(["font.size", "axes.titlesize", "axes.labelsize", "figure.labelsize"], 8),
     **dict.fromkeys(["xtick.labelsize", "ytick.labelsize", "legend.fontsize"], 7),
@@ -28,68 +24,68 @@ FAMILIES = {
     "TD": {"PQN:S": "#222222", "PQN:S-2x": "#999999", "PQN:SA": "#0050c8", "PQN:SA-2x": "#56b4e9"},
     "Laplacian": {"L:S-BP": "#006b3c", "L:SA-BP": "#8fbf2a", "L:SA-UNI": "#7b3fbf"},
     "Fusion": {"F:S-BP": "#e69f00", "F:SA-BP": "#e377c2", "F:SA-UNI": "#c81e1e"},
-    "Objective": {"AGDO": "#0072b2", "ALLO": "#d55e00", "GDO": "#009e73", "GGDO": "#cc79a7"},
 }
-FAMILIES["Objective"]["Rayleigh"] = "#8a1fa8"
-DASHES = ["-", "--", ":", "-."]
+METHODS = {name: colour for family in FAMILIES.values() for name, colour in family.items()}
+VARIANTS = {"AGDO": "#0072b2", "ALLO": "#d55e00", "GDO": "#009e73", "GGDO": "#cc79a7"}
+VARIANTS |= {
+    "Rayleigh": "#8a1fa8",
+    "wide": "#222222",
+    "whitened": "#777777",
+    "untrained": "#bbbbbb",
+}
+SPARE = ["#332288", "#e69f00", "#117733", "#cc3377", "#56b4e9", "#8c510a", "#222222", "#9acd32"]
+SPARE += ["#e41a1c", "#44aa99", "#b39ddb", "#999999"]
+DASHES = ["-", (4, 1.5), (1, 1), (4, 1, 1, 1), (2, 2), (7, 1), (1, 2.5), (3, 1, 1, 1, 1, 1)]
 
 
 def use_style() -> None:
-    """Set matplotlib's defaults, whatever the user's matplotlibrc says."""
+    """Set the defaults of matplotlib and seaborn.objects. A plot's own theme overrides them."""
     mpl.rcdefaults()
     mpl.rcParams.update(STYLE)
-
-
-def looks(methods: Iterable[str]) -> pd.DataFrame:
-    """By method: its `color`, which depends on its name alone, its `group` and its `dashes`.
-
-    A group is a family of the paper's methods, or up to four others, and fits one panel.
-    """
-    known = {
-        name: (hue, group, "-") for group, own in FAMILIES.items() for name, hue in own.items()
-    }
-    names = list(dict.fromkeys(methods))
-    rows: dict[str, Any] = {name: known[name] for name in known if name in names}
-    for place, name in enumerate(name for name in names if name not in known):
-        hue = hsv_to_rgb(crc32(name.encode()) % 360 / 360, 0.85, 0.75)
-        rows[name] = mpl.colors.to_hex(hue), f"Others {place // 4 + 1}", DASHES[place % 4]
-    table = pd.DataFrame(rows.values(), list(rows), ["color", "group", "dashes"])
-    return table.rename(plain).rename_axis("method")
+    grid = {"axes.grid": True, "figure.figsize": (PAGE, 2.5)}
+    so.Plot.config.theme.update({**mpl.rcParamsDefault, **STYLE, **grid})
 
 
 def labelled(rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows with their labels escaped, so that a figure draws them as they were written."""
+    """Escape the labels in `rows`, so that a figure draws them as they were written."""
     labels = rows.select_dtypes(object)
-    return rows.assign(**labels.map(lambda cell: plain(cell) if isinstance(cell, str) else cell))
+    return rows.assign(**labels.map(lambda x: figure_text(x) if isinstance(x, str) else x))
 
 
-def draw(plot: Any, width: float, height: float) -> Figure:
-    """A `seaborn.objects` plot, as a figure of exactly this size and in this style."""
-    figure = plt.figure(figsize=(width, height), layout="constrained")
-    theme = {key: mpl.rcParamsDefault[key] for key in plot.config.theme} | {"axes.grid": True}
-    plot.theme(theme | STYLE).on(figure).plot()
-    return figure
+def method_colours(methods: Iterable[str]) -> dict[str, Any]:
+    """Give each method a colour that depends on its name alone, as a scale for `labelled` rows."""
+    hues = {name: hsv_to_rgb(crc32(name.encode()) % 360 / 360, 0.85, 0.75) for name in methods}
+    return {figure_text(name): METHODS.get(name, hue) for name, hue in hues.items()}
 
 
-def add_key(axis: Any, colours: Mapping[str, Any], dashes: Any = None, **where: Any) -> None:
-    """A legend of lines: by default, to the right of `axis`."""
-    styles = [dashes[name] if dashes else "-" for name in colours]
-    lines = [Line2D([], [], c=c, ls=s) for c, s in zip(colours.values(), styles, strict=True)]
-    axis.legend(lines, list(colours), **where or {"loc": "center left", "bbox_to_anchor": (1, 0.5)})
+def method_dashes(methods: Iterable[str]) -> dict[str, Any]:
+    """Give the paper's methods solid lines and others dashes, since their colours may be alike."""
+    dashes = cycle(DASHES)
+    return {figure_text(m): "-" if m in METHODS else next(dashes) for m in dict.fromkeys(methods)}
 
 
-def save(figure: Figure, path: Path, caption: str) -> None:
-    """Write a PNG, and beside it a PDF and the caption as text. The figure stays open."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=150, facecolor="white", metadata={"Software": None})
-    figure.set_layout_engine("none")
-    unsigned = dict.fromkeys(["Creator", "Producer", "CreationDate"])
-    figure.savefig(path.with_suffix(".pdf"), metadata=unsigned)
-    path.with_suffix(".txt").write_text(caption + "\n", encoding="utf-8", newline="\n")
+def variant_colours(variants: Iterable[str]) -> dict[str, Any]:
+    """Give objectives and controls their fixed colours, and other variants the spare ones."""
+    spare = cycle(SPARE)
+    return {figure_text(v): VARIANTS.get(v) or next(spare) for v in dict.fromkeys(variants)}
 
 
-def show(figure: Figure, stem: Path, caption: str) -> None:
-    """Save the figure, and display it above its caption."""
-    save(figure, path := Path(f"{stem}.png"), caption)
-    display(Image(path, width=round(110 * figure.get_figwidth())), Markdown(markdown_text(caption)))
-    plt.close(figure)
+def by_family(rows: pd.DataFrame) -> pd.DataFrame:
+    """Sort and escape rows of methods, and add a `family` of at most four, which fits one panel.
+
+    The paper's three families come first. With four methods or fewer, all share a nameless one.
+    """
+    methods = list(rows["method"].unique())
+    family = {name: title for title, own in FAMILIES.items() for name in own if name in methods}
+    others = [name for name in methods if name not in METHODS]
+    family |= {name: f"Others {place // 4 + 1}" for place, name in enumerate(others)}
+    order = pd.DataFrame({"method": list(family), "family": list(family.values())})
+    return labelled((order if methods[4:] else order.assign(family="")).merge(rows))
+
+
+def sweep_axis(rows: pd.DataFrame) -> tuple[pd.DataFrame, Any]:
+    """Prepare one setting's rows of a sweep for a figure, and choose the scale for its values."""
+    if any(isinstance(value, str) for value in rows["at"]):
+        return labelled(rows.astype({"at": str})), so.Nominal()
+    rows = labelled(rows.astype({"at": float}))
+    return rows, "log" if 0 < 10 * rows["at"].min() <= rows["at"].max() else so.Continuous()

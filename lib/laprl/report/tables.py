@@ -1,59 +1,52 @@
-"""Tables as CSV, Markdown, LaTeX and HTML."""
+"""Write a table as CSV, Markdown and LaTeX, in which users' labels stay text."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 import pandas as pd
-from IPython.display import HTML
 
 from laprl.text import latex_text, markdown_text, spreadsheet_text
 
 COLUMN_CHARACTERS = 55
 """A table with longer rows spans both columns of a two-column page."""
+LATEX = r"""\begin{%(kind)s}\centering\small\setlength\tabcolsep{4pt}
+\caption{%(caption)s}\smallskip
+\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%%
+%(tabular)s}\end{%(kind)s}
+"""
 
 
-def write_csv(frame: pd.DataFrame, path: Path) -> None:
+def as_csv(frame: pd.DataFrame) -> str:
     """Write `frame` without its index, to ten significant figures."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     safe = frame.map(lambda cell: spreadsheet_text(cell) if isinstance(cell, str) else cell)
     safe = safe.rename(columns=lambda name: spreadsheet_text(str(name)))
-    safe.to_csv(path, index=False, float_format="%.10g", lineterminator="\n")
+    return safe.to_csv(index=False, float_format="%.10g", lineterminator="\n")
 
 
-def write_table(
-    frame: pd.DataFrame, stem: Path, caption: str, shown: pd.DataFrame | None = None
-) -> HTML:
-    """Write `stem`.csv, .md and .tex, and give the table for a notebook to display.
-
-    `shown`, if given, replaces `frame` in the formats that people read.
-    """
-    write_csv(frame, Path(f"{stem}.csv"))
-    cells = (frame if shown is None else shown).astype(object).map(_cell)
-    head, *body = (f"| {' | '.join(row)} |" for row in _escaped(cells, markdown_text))
-    markdown = [markdown_text(caption), "", head, "|" + "---|" * cells.shape[1], *body]
-
-    rows = _escaped(cells, latex_text)
-    width = sum(2 + max(map(len, column)) for column in zip(*rows, strict=True))
-    kind, (head, *body) = "table" + "*" * (width > COLUMN_CHARACTERS), map(" & ".join, rows)
-    latex = [
-        rf"\begin{{{kind}}}\centering\small\setlength\tabcolsep{{4pt}}",
-        rf"\caption{{{latex_text(caption)}}}\smallskip",
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{l{'r' * (cells.shape[1] - 1)}}}",
-        *(r"\hline", rf"{head} \\", r"\hline", *(rf"{row} \\" for row in body), r"\hline"),
-        rf"\end{{tabular}}}}\end{{{kind}}}",
-    ]
-    for suffix, lines in ((".md", markdown), (".tex", latex)):
-        Path(f"{stem}{suffix}").write_text("\n".join(lines) + "\n", encoding="utf-8", newline="\n")
-    table = cells.to_html(index=False, border=0, classes="tex2jax_ignore mathjax_ignore")
-    return HTML(f'<div style="overflow-x: auto; white-space: nowrap">{table}</div>')
+def as_markdown(frame: pd.DataFrame, caption: str) -> str:
+    return f"{markdown_text(caption)}\n\n{_tabulate(frame, markdown_text, 'pipe')}\n"
 
 
-def _escaped(cells: pd.DataFrame, escape: Callable[[str], str]) -> list[list[str]]:
-    return [[escape(str(cell)) for cell in row] for row in [cells.columns, *cells.to_numpy()]]
+def as_latex(frame: pd.DataFrame, caption: str) -> str:
+    wide = len(_tabulate(frame, str, "plain").partition("\n")[0]) > COLUMN_CHARACTERS
+    return LATEX % {
+        "kind": "table*" if wide else "table",
+        "caption": latex_text(caption),
+        "tabular": _tabulate(frame, latex_text, "latex_raw"),
+    }
 
 
-def _cell(value: object) -> str:
-    if isinstance(value, float) and not pd.isna(value):
-        return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-    return "" if pd.isna(value) else str(value)
+def rounded(frame: pd.DataFrame) -> pd.DataFrame:
+    """Turn every cell into text for reading, with numbers to four significant figures."""
+
+    def text(value: object) -> str:
+        if isinstance(value, float) and not pd.isna(value):
+            return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+        return "" if pd.isna(value) else str(value)
+
+    return frame.astype(object).map(text)
+
+
+def _tabulate(frame: pd.DataFrame, escape: Callable[[str], str], form: str) -> str:
+    cells = rounded(frame).map(escape).rename(columns=escape)
+    sides = ["left", *["right"] * (cells.shape[1] - 1)]
+    return cells.to_markdown(index=False, tablefmt=form, disable_numparse=True, colalign=sides)
