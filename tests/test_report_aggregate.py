@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from rliable import library, metrics
+from scipy import stats
 
 from laprl.report.aggregate import aggregates, improvements, profiles
 from laprl.report.atari_data import load_results
@@ -29,7 +30,7 @@ def values(estimates):
     return estimates.pivot(index="method", columns="metric", values="value")
 
 
-def test_equal_seeds_give_exactly_what_rliable_gives():
+def test_five_seeds_in_every_game_give_exactly_what_rliable_gives():
     x, y = np.sort(np.random.default_rng(1).lognormal(size=(2, 5, 7)).round(1), axis=1)
     scores = tidy(X=x.T, Y=y.T)
     functions = (
@@ -71,13 +72,22 @@ def test_unequal_seeds_are_resampled_within_their_games():
     assert list(estimates.loc["mean"][1:]) == pytest.approx([1, 0.5, 2])
 
 
-def test_intervals_from_two_seeds_hold_the_truth_95_times_in_100():
+def test_intervals_from_two_seeds_hold_the_truth_about_95_times_in_100():
     """The plain bootstrap's hold it about 78 times."""
     samples = np.random.default_rng(0).normal(size=(250, 5, 2))
     table = aggregates(tidy(**{f"m{i}": games for i, games in enumerate(samples)}), 250)
     covered = ((table["low"] < 0) & (table["high"] > 0)).groupby(table["metric"]).mean()
     assert covered[["mean", "iqm"]].between(0.9, 0.99).all(), covered
     assert table.query("metric == 'optimality_gap'")["low"].min() >= 0
+
+
+@pytest.mark.parametrize("seeds", [3, 4])
+def test_a_widened_interval_of_the_mean_is_students(seeds):
+    """With equal variances, the pooled t interval is the exact one for normal scores."""
+    games = stats.zscore(np.random.default_rng(0).normal(size=(8, seeds)), axis=1, ddof=1)
+    half = stats.t.ppf(0.975, 8 * (seeds - 1)) / np.sqrt(8 * seeds)
+    mean = aggregates(tidy(A=games), 2000).set_index("metric").loc["mean"]
+    assert (mean["high"] - mean["low"]) / 2 == pytest.approx(half, rel=0.04)
 
 
 def test_widened_intervals_of_probabilities_stay_between_0_and_1():

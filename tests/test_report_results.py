@@ -72,12 +72,13 @@ def test_labels_of_one_run_are_said_to_be_one_run(tmp_path):
 def test_a_studys_own_references_are_used_and_never_called_human(elsewhere):
     folder = make_study(Path("results/s"), runs=[run("A", "Own-v0", 0, 30), run("A", "pong", 0, 0)])
     assert load_results(study=folder).scale == "Human-normalised score"
-    Path("mine.csv").write_text("game,random,human\nOwn-v0,10,50\n")
+    Path("mine.csv").write_text("game,random,human\nOwn-v0,10,50\nPnog,0,1\n")
     Path("params.yaml").write_text("studies: {s: {report: {references: mine.csv}}}")
     results = load_results(study=folder)
     assert results.normalised.score[0] == 0.5
     words = " ".join([results.scale, results.aggregate_caption(), *results.notes()])
     assert "10 points count as 0, and 50 as 1" in words
+    assert "References are given for Pnog, with no scores" in words
     assert "human" not in words.lower()
 
 

@@ -45,7 +45,7 @@ def test_spellings_of_one_file(write, text):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (HEADER + "A,pong,0,1\n\nA,Pong,0.0,2\n", "line 4: duplicate of line 2"),
+        (HEADER + "A,pong,0,1\n\nA,Pong,0.0,2\n", "line 4: duplicate of .*line 2"),
         (HEADER + "A,pong,0,\n", "line 2: the score is empty"),
         (HEADER + "A,pong,0,high\n", "line 2: the score 'high' is not"),
         (HEADER + "A,pong,0,nan\n", "not a finite number"),
@@ -68,6 +68,13 @@ def test_spellings_of_one_file(write, text):
         ("game,seed,return,reward\n", "both 'return' and 'reward' could be the score"),
         (HEADER + "A,Brekout-v4,0,1\n", "unknown game.*'breakout'"),
         (HEADER, "no scores"),
+        ("game,s0,s1\n", "no scores"),
+        ("game,s0,s1\npong,1,2\nboxing,3,high\n", "line 3: the score 'high'"),
+        ("game;s0;s1\npong;1.234;2\n", "could mean"),
+        (HEADER + "A,pong,0,1\n\x1b[32mA,pong,1,1\n", "line 3: the method .* control code"),
+        (HEADER + '"A\nB",pong,0,1\n', "line 2: the method .* line break"),
+        (HEADER + "A" * 101 + ",pong,0,1\n", "line 2: a name is over the limit"),
+        (HEADER + "".join(f"A,grid:{i},0,1\n" for i in range(201)), "line 202: .*limit of 200"),
         ("", "needs a header"),
         (HEADER.encode("utf-16"), "not UTF-8"),
         (HEADER + "".join(f"m{i},pong,0,1\n" for i in range(61)), "61 methods; the limit is 60"),
@@ -81,6 +88,11 @@ def test_refusals_are_one_line(write, content, message):
 
 def test_a_point_between_commas_is_a_decimal_point(write):
     assert read_scores(write(HEADER + "A,pong,0,1.234\n"))["score"].item() == 1.234
+
+
+def test_an_accent_typed_in_two_ways_is_one_method(write):
+    table = read_scores(write(HEADER + "Zo\u00e9,pong,0,1\nZoe\u0301,pong,1,2\n"))
+    assert list(table["method"]) == ["Zo\u00e9"] * 2
 
 
 def test_missing_and_oversized_files(write, tmp_path, monkeypatch):
@@ -106,10 +118,15 @@ def test_references_add_and_override(write):
     references = write("Human;Game;Random\n10;Pong;0\n4,5;Maze;0,5\n", "references.csv")
     scores = read_scores(write(HEADER + "A,pong,0,5\nA,Maze,0,1.5\nA,breakout,0,30.5"), references)
     assert list(normalise(scores, read_references(references))["score"]) == [0.5, 0.25, 1]
-    with pytest.raises(ValueError, match=r"line 2.*above the random"):
-        read_references(write("game,random,human\npong,1,1\n"))
-    with pytest.raises(ValueError, match=r"line 2.*above the random"):
-        read_references(write("game,random,human\npong,14.6,-20.7\n"))
+    for rows, message in {
+        "pong,1,1": "line 2.*above the random",
+        "pong,14.6,-20.7": "line 2.*above the random",
+        "pong,0,1\nALE/Pong-v5,0,2": "line 3: duplicate of .*line 2: game 'pong'",
+        ",0,1": "line 2: the game is empty",
+        "": "has no references",
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            read_references(write(f"game,random,human\n{rows}\n"))
 
 
 @pytest.mark.parametrize(
@@ -142,7 +159,9 @@ def test_other_shapes_of_one_file(write, name, text):
     ("text", "message"),
     [
         ('{"Pong": [1, NaN]}', "score 2: .*not a finite number"),
-        ('{"Pong": [1, null]}', "not a finite number"),
+        ('{"Pong": [1, null]}', "score 2: the score is empty"),
+        ('[{"method": null, "game": "Pong", "seed": 0, "score": 1}]', "the method is empty"),
+        ('[{"game": "Pong", "seed": "", "score": 1}]', "the seed is empty"),
         ('{"Pong": [[1, 2]]}', "not a finite number"),
         ('{"Pong": [1], "Pong": [2]}', "given twice"),
         ('{"Pong": [1], "A": {"Pong": [2]}}', "some scores only"),
@@ -184,6 +203,11 @@ def test_an_experiments_name_is_its_method(write):
     text = "exp_name,env_id,run_id,episodic_return\nppo,Pong-v5,a1,20\nppo,Pong-v5,a2,21\n"
     table = read_scores(write(text + "dqn,Pong-v5,b1,-20\ndqn,Pong-v5,b2,-21\n"))
     assert table.groupby("method")["score"].mean().to_dict() == {"ppo": 20.5, "dqn": -20.5}
+
+
+def test_files_with_different_decimal_marks_are_each_read_with_their_own(write):
+    files = [write("game;seed;score\npong;0;1,5", "a.csv"), write('{"Pong": 2.5}', "b.json")]
+    assert list(read_scores(files)["score"]) == [1.5, 2.5]
 
 
 def test_several_files_are_several_methods(write):

@@ -13,10 +13,12 @@ LATEX = str.maketrans(
 
 
 def latex_text(text: str) -> str:
+    """Escape what LaTeX would read as commands, and spell out the symbols that it lacks."""
     return text.translate(LATEX)
 
 
 def markdown_text(text: str) -> str:
+    """Escape what Markdown would read as markup, mathematics or the edge of a cell."""
     return re.sub(r"([\\`*_\[\]<>|$&~])", r"\\\1", text).replace("\n", " ")
 
 
@@ -34,4 +36,5 @@ def spreadsheet_text(text: str) -> str:
 
 
 def from_spreadsheet(text: str) -> str:
+    """Remove the apostrophe that `spreadsheet_text` added."""
     return text.removeprefix("'")

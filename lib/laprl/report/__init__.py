@@ -1,1 +1,1 @@
-"""Reading scores and studies, their statistics, and saving tables and figures."""
+"""Read scores and studies, compute their statistics, and save tables and figures."""

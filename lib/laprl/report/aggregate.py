@@ -1,4 +1,4 @@
-"""Aggregates over games, with rliable's stratified bootstrap.
+"""Aggregate scores over games, with intervals from rliable's stratified bootstrap.
 
 See Agarwal et al., "Deep Reinforcement Learning at the Edge of the Statistical Precipice".
 
@@ -41,12 +41,9 @@ def aggregates(scores: pd.DataFrame, resamples: int) -> pd.DataFrame:
 def profiles(scores: pd.DataFrame, resamples: int) -> pd.DataFrame:
     """Estimate the fraction of runs above each threshold, as `method,threshold,value,low,high`."""
     rows: list[tuple] = []
+    taus = _thresholds(scores["score"].to_numpy())
     for method, runs in _runs(scores).items():
-        taus = _thresholds(scores["score"].to_numpy())
-        statistic = partial(_profile, taus)
-        estimates = _estimate(statistic, _blocks(runs), min(resamples, PROFILE_RESAMPLES)).clip(
-            0, 1
-        )
+        estimates = _estimate(partial(_profile, taus), _blocks(runs), resamples).clip(0, 1)
         rows += [(method, tau, *estimate) for tau, estimate in zip(taus, estimates, strict=True)]
     return pd.DataFrame(rows, columns=["method", "threshold", "value", "low", "high"])
 

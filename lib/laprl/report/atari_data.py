@@ -1,4 +1,4 @@
-"""The results that the Atari report draws, and the words that must go with them."""
+"""Load the results that the Atari report draws, and word their captions and notes."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -57,10 +57,15 @@ class Results:
         return minatar_references(self.scores).drop(self.references.index, errors="ignore")
 
     @cached_property
+    def given_references(self) -> pd.DataFrame:
+        """The references that the user's file adds or changes."""
+        built_in = read_references().reindex(self.references.index)
+        return self.references[(self.references != built_in).any(axis="columns")]
+
+    @cached_property
     def own_references(self) -> pd.DataFrame:
         """The references in use that are the user's, and so need not be any human's scores."""
-        used = self.references[self.references.index.isin(self.scores["game"])]
-        return used[(used != read_references().reindex(used.index)).any(axis=1)]
+        return self.given_references[self.given_references.index.isin(self.scores["game"])]
 
     @cached_property
     def normalised(self) -> pd.DataFrame:
@@ -133,12 +138,8 @@ class Results:
 
     def caveats(self, runs: pd.DataFrame) -> str:
         """Describe the origin of these rows of `runs` and what the study lacks, with its note."""
-        said = origins.origin_caption(runs, "method", ["game"])
-        if missing := len(self.about.get("missing") or ()):
-            said += [
-                f"Incomplete study; training and Shapley runs missing: {missing} (see notes.md)."
-            ]
-        return " ".join([*said, self.about.get("note") or ""]).strip()
+        missing = len(self.about.get("missing", []))
+        return origins.caption(runs, "method", ["game"], self.about.get("note", ""), missing)
 
     def aggregate_caption(self, resamples: int = 0) -> str:
         """Describe anything that is aggregated over games: its intervals, and what is left out."""
@@ -158,14 +159,11 @@ class Results:
 
     def origin_notes(self) -> list[str]:
         """List the study's note, and the runs that are missing, stale, mixed or shared."""
-        notes = [self.about["note"]] if self.about.get("note") else []
-        missing = self.about.get("missing") or ()
-        notes += [f"Missing, having failed or not yet run: {label}." for label in missing]
-        notes += origins.stale_notes(self.runs, "method", ["game"])
+        note, missing = self.about.get("note", ""), self.about.get("missing", [])
+        notes = origins.notes(self.runs, "method", ["game"], note, missing)
         notes += origins.stale_notes(self.shapley, "method", ["game"], "Shapley values of ")
         versions = [*self.runs["versions"], *self.shapley.drop_duplicates(RUN)["versions"]]
-        notes += origins.mixed_versions(pd.Series(versions, dtype=str))
-        return notes + origins.shared_runs(self.runs, "method", ["game"])
+        return notes + origins.mixed_versions(pd.Series(versions, dtype=str))
 
     def notes(self) -> list[str]:
         """List everything that is missing, left out, cut short or corrected, a sentence each."""
@@ -193,6 +191,8 @@ class Results:
             f"{game} uses the references given: {low:g} points count as 0, and {high:g} as 1."
             for game, low, high in self.own_references.itertuples()
         ]
+        if unused := list(self.given_references.index.difference(self.own_references.index)):
+            notes.append(f"References are given for {origins.listed(unused)}, with no scores.")
         seeds = self.scores.groupby(["method", "game"], sort=False).size()
         return notes + [
             f"{method} on {game} has {count} of up to {seeds.max()} seeds."
@@ -248,7 +248,7 @@ def load_results(
 
 
 def _read_study(folder: Path, references: pd.DataFrame) -> Results:
-    """A study's environments were checked when it trained, so their names are taken as they are."""
+    """Read a study's tables. Its environments were checked when it trained, and are not again."""
     about, path = read_about(folder), folder / "scores.csv"
     found = read_tidy(path)
     found["score"] = pd.to_numeric(found["score"], errors="coerce").astype(float)

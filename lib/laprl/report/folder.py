@@ -1,4 +1,4 @@
-"""The folder that a report writes to, in which it may replace only its own files."""
+"""Let a report replace its own files in a folder, and no others."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path

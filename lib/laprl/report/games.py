@@ -1,4 +1,4 @@
-"""Which environment a name in a scores file means."""
+"""Work out which environment a name in a scores file means."""
 
 import difflib
 import re

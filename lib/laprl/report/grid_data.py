@@ -1,4 +1,4 @@
-"""The results that the grid report draws, and the words that must go with them."""
+"""Load the results that the grid report draws, and word their captions and notes."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -28,6 +28,7 @@ class GridResults:
 
     @classmethod
     def read(cls, folder: Path) -> "GridResults":
+        """Read the study in this folder."""
         about, runs = read_about(folder), read_runs(folder / "grid_runs.csv")
         curves, vectors = (read_tidy(folder / f"grid_{name}.csv") for name in ("curves", "vectors"))
         return cls(runs, curves, vectors, about)
@@ -36,24 +37,16 @@ class GridResults:
         """Describe the budget, seeds and caveats of these experiments, or of all."""
         runs = self.runs[self.runs.experiment.isin(experiments or self.runs.experiment)]
         seeds, missing = runs.groupby(CONFIGURATION).size(), len(self.about["grid_missing"])
-        said = [
-            f"Preset {', '.join(runs.preset.unique())}; {origins.span(runs.steps)} steps;",
-            f"{origins.span(runs.updates)} encoder updates; seeds: {origins.span(seeds)}.",
-            self.about["note"],
-            f"Incomplete: {missing} runs are missing (see notes.md)." if missing else "",
-            *origins.origin_caption(runs, "variant", PANEL),
-        ]
-        return " ".join(filter(None, said))
+        return (
+            f"Preset {', '.join(runs.preset.unique())}; {origins.span(runs.steps)} steps; "
+            f"{origins.span(runs.updates)} encoder updates; seeds: {origins.span(seeds)}. "
+            + origins.caption(runs, "variant", PANEL, self.about["note"], missing)
+        ).strip()
 
     def notes(self) -> list[str]:
         """List the study's note, and the runs that are missing, stale, mixed or shared."""
-        notes = [self.about["note"]] if self.about["note"] else []
-        notes += [
-            f"Missing, having failed or not yet run: {m}." for m in self.about["grid_missing"]
-        ]
-        notes += origins.stale_notes(self.runs, "variant", ["map", "experiment"])
-        notes += origins.mixed_versions(self.runs["versions"])
-        return notes + origins.shared_runs(self.runs, "variant", PANEL)
+        note, missing = self.about["note"], self.about["grid_missing"]
+        return origins.notes(self.runs, "variant", PANEL, note, missing)
 
 
 def resolved_table(runs: pd.DataFrame) -> pd.DataFrame:

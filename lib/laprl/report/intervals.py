@@ -1,4 +1,4 @@
-"""Intervals for means over seeds."""
+"""Estimate 95% intervals for means over seeds."""
 
 import math
 from collections.abc import Iterable
@@ -10,29 +10,20 @@ from scipy.special import ndtri, stdtrit
 
 def t_interval(values: ArrayLike) -> tuple[float, float, float]:
     """Return the mean and its Student-t 95% bounds, which are NaN for a single value."""
-    sample = np.asarray(values, dtype=float).ravel()
-    mean = float(sample.mean()) if sample.size else math.nan
-    if sample.size < 2:
-        return mean, math.nan, math.nan
-    half = float(stdtrit(sample.size - 1, 0.975) * sample.std(ddof=1) / math.sqrt(sample.size))
-    return mean, mean - half, mean + half
+    return stratified_t_interval([values])
 
 
 def stratified_t_interval(strata: Iterable[ArrayLike]) -> tuple[float, float, float]:
     """Return the mean of several games' means, and its Student-t 95% bounds over seeds.
 
-    Each stratum holds one game's values. Their variances may differ, so the degrees of freedom are
-    Satterthwaite's. The bounds are NaN if any stratum has a single value.
+    Each stratum holds one game's values. The bounds are NaN if any stratum has a single value.
     """
     samples = [np.asarray(values, dtype=float) for values in strata]
     mean, sizes = float(np.mean([s.mean() for s in samples])), np.array([s.size for s in samples])
     if sizes.min() < 2:
         return mean, math.nan, math.nan
     variances = np.array([s.var(ddof=1) for s in samples]) / sizes
-    if not variances.any():
-        return mean, mean, mean
-    freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
-    half = float(stdtrit(freedom, 0.975) * math.sqrt(variances.sum()) / len(samples))
+    half = _half_width(variances, sizes) / len(samples)
     return mean, mean - half, mean + half
 
 
@@ -43,7 +34,13 @@ def few_seeds_factor(seeds: ArrayLike) -> float:
     the width of Student's interval over the bootstrap's, for games of equal variance.
     """
     sizes = np.asarray(seeds, dtype=float)
-    variances = 1 / sizes
+    resampled = ndtri(0.975) * math.sqrt(((sizes - 1) / sizes**2).sum())
+    return _half_width(1 / sizes, sizes) / float(resampled)
+
+
+def _half_width(variances: np.ndarray, sizes: np.ndarray) -> float:
+    """Return half the interval of a sum of means, with Satterthwaite's degrees of freedom."""
+    if not variances.any():
+        return 0.0
     freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
-    found = (variances * (sizes - 1) / sizes).sum() / variances.sum()
-    return float(stdtrit(freedom, 0.975) / ndtri(0.975) / math.sqrt(found))
+    return float(stdtrit(freedom, 0.975) * math.sqrt(variances.sum()))

@@ -1,4 +1,4 @@
-"""Grid-world maps, and functions of their cells, as pictures."""
+"""Draw grid-world maps, and functions of their cells."""
 
 from collections.abc import Mapping, Sequence
 
@@ -49,7 +49,7 @@ def draw_map(
 def draw_features(
     floor: NDArray[np.bool_], rows: Mapping[str, ArrayLike], goal: Sequence[int] | None = None
 ) -> Figure:
-    """A labelled row of maps for each cells × d array, with signs that agree with the first row."""
+    """Draw a labelled row of maps for each cells × d array, with the signs of the first row."""
     arrays = [np.asarray(values, float) for values in rows.values()]
     dim = arrays[0].shape[1]
     size = 1.15 * dim + 1.1, 1.15 * len(rows) + 0.3

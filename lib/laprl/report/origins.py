@@ -11,14 +11,25 @@ from collections.abc import Iterable
 import pandas as pd
 
 
-def origin_caption(runs: pd.DataFrame, label: str, within: list[str]) -> list[str]:
-    """Return the sentences that a caption needs about these runs."""
-    said = []
+def caption(runs: pd.DataFrame, label: str, within: list[str], note: str, missing: int) -> str:
+    """Return what a caption must say of these runs, and of their study's note and missing runs."""
+    said = [note, f"Incomplete study; runs missing: {missing} (see notes.md)." if missing else ""]
     if len(old := runs[runs["stale"] != 0]):
         commits = sorted({commit[:7] for commit in old["commit"] if commit})
         made = f" (commit {', '.join(commits)})" if 0 < len(commits) <= 4 else ""
         said += [f"Stale: {len(old)} of {len(runs)} runs are from earlier code or settings{made}."]
-    return [*said, *mixed_versions(runs["versions"]), *shared_runs(runs, label, within)]
+    said += mixed_versions(runs["versions"]) + shared_runs(runs, label, within)
+    return " ".join(filter(None, said))
+
+
+def notes(
+    runs: pd.DataFrame, label: str, within: list[str], note: str, missing: list[str]
+) -> list[str]:
+    """List a study's note, and its runs that are missing, stale, mixed or shared."""
+    said = [note] if note else []
+    said += [f"Missing, having failed or not yet run: {run}." for run in missing]
+    said += stale_notes(runs, label, within) + mixed_versions(runs["versions"])
+    return said + shared_runs(runs, label, within)
 
 
 def stale_notes(runs: pd.DataFrame, label: str, within: list[str], subject: str = "") -> list[str]:

@@ -2,14 +2,16 @@
 
 import json
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from laprl.envs.names import letters
 from laprl.report.games import game_id, known_game
-from laprl.report.sheets import MAX_ROWS, Sheet, quoted, read_sheet, read_text
+from laprl.report.sheets import MAX_ROWS, check_cells, quoted, read_sheet, read_text
 from laprl.settings.errors import UserError
 
 NAMES = {
@@ -29,21 +31,27 @@ OTHER = "other "
 """Marks a column that is read only to see whether it tells methods apart."""
 
 
-def read_score_file(path: Path, referenced: Collection[str] = ()) -> Sheet:
-    """Read the columns `method`, `game`, `seed` and `score` of a CSV or JSON file, as text.
+def read_score_file(path: Path, referenced: Collection[str] = ()) -> pd.DataFrame:
+    """Read a CSV or JSON file as a sheet of `method`, `game`, `seed` and `score`.
 
     A file that names no methods holds one, which is named after the file.
     """
     is_json = path.suffix.lower() == ".json"
     sheet = _from_json(path, referenced) if is_json else read_sheet(path, list(NAMES), _columns)
-    sheet.columns.setdefault("method", [path.stem] * len(sheet.lines))
-    _refuse_hidden_methods(sheet)
-    sheet = sheet if "score" in sheet.columns else _row_for_each_seed(sheet)
-    if not sheet.lines:
+    if "method" not in sheet:
+        sheet["method"] = path.stem
+    others = [name for name in sheet if name.startswith(OTHER)]
+    for name in others:
+        _refuse_hidden_methods(path, sheet, name)
+    runs = sheet if "score" in sheet else _row_for_each_seed(sheet.drop(columns=others))
+    if runs.empty:
         raise UserError(f"{path} has no scores")
-    if len(sheet.lines) > MAX_ROWS:
+    if len(runs) > MAX_ROWS:
         raise UserError(f"{path} has more than the limit of {MAX_ROWS:,} scores")
-    return sheet
+    runs = runs[list(NAMES)]
+    runs.attrs = sheet.attrs
+    check_cells(runs)
+    return runs
 
 
 def _columns(header: list[str]) -> tuple[dict[str, list[int]], list[str]]:
@@ -60,7 +68,7 @@ def _columns(header: list[str]) -> tuple[dict[str, list[int]], list[str]]:
         places.pop("score", None)  # It is a mean over the columns of seeds.
         missing = []
         for i, number in seeds.items():
-            places.setdefault(f"seed {number}", []).append(i)
+            places.setdefault(str(number), []).append(i)
 
     taken = {i for found in places.values() for i in found}
     for i, key in enumerate(keys):
@@ -71,38 +79,25 @@ def _columns(header: list[str]) -> tuple[dict[str, list[int]], list[str]]:
     return places, missing
 
 
-def _refuse_hidden_methods(sheet: Sheet) -> None:
-    """Refuse to pool runs that another column tells apart, by words or by repeated numbers."""
-    runs = list(zip(sheet.columns["method"], sheet.columns.get("game", []), strict=True))
-    for name in [name for name in sheet.columns if name.startswith(OTHER)]:
-        pools: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-        for run, cell in zip(runs, sheet.columns.pop(name), strict=True):
-            pools[run].update([cell] if cell else [])
-        for cells in pools.values():
-            words = any(re.search(r"[^\W\d_eE]", cell) for cell in cells)
-            if len(cells) > 1 and (words or min(cells.values()) > 1):
-                first, second = map(quoted, list(cells)[:2])
-                raise UserError(
-                    f"{sheet.path}: the column {name.removeprefix(OTHER)!r} ({first}, {second}) "
-                    "may tell methods apart; rename it 'method' if it does, or else remove it"
-                )
+def _refuse_hidden_methods(path: Path, sheet: pd.DataFrame, column: str) -> None:
+    """Refuse to pool runs that this column tells apart, by words or by repeated numbers."""
+    for _, cells in sheet[sheet[column] != ""].groupby(["method", "game"])[column]:
+        counts = cells.value_counts(sort=False)
+        if len(counts) > 1 and (cells.str.contains(r"[^\W\d_eE]").any() or counts.min() > 1):
+            first, second = map(quoted, counts.index[:2])
+            raise UserError(
+                f"{path}: the column {column.removeprefix(OTHER)!r} ({first}, {second}) "
+                "may tell methods apart; rename it 'method' if it does, or else remove it"
+            )
 
 
-def _row_for_each_seed(wide: Sheet) -> Sheet:
+def _row_for_each_seed(wide: pd.DataFrame) -> pd.DataFrame:
     """Unfold a sheet that has a column for each seed. An empty cell is a seed that was not run."""
-    long = Sheet(wide.path, wide.separator, [], {name: [] for name in NAMES})
-    for row, line in enumerate(wide.lines):
-        method, game = wide.columns["method"][row], wide.columns["game"][row]
-        for name, cells in wide.columns.items():
-            if name not in NAMES and cells[row]:
-                long.lines.append(line)
-                run = method, game, name.removeprefix("seed "), cells[row]
-                for column, cell in zip(long.columns.values(), run, strict=True):
-                    column.append(cell)
-    return long
+    cells = wide.set_index(["method", "game"], append=True).rename_axis(columns="seed").stack()
+    return cells[cells != ""].rename("score").reset_index(["method", "game", "seed"])
 
 
-def _from_json(path: Path, referenced: Collection[str]) -> Sheet:
+def _from_json(path: Path, referenced: Collection[str]) -> pd.DataFrame:
     def once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if twice := [key for key, count in Counter(key for key, _ in pairs).items() if count > 1]:
             raise UserError(f"{path}: {quoted(twice[0])} is given twice")
@@ -116,24 +111,25 @@ def _from_json(path: Path, referenced: Collection[str]) -> Sheet:
     runs = list(_records(path, data) if isinstance(data, list) else _nested(path, data))
     if len({"method" in run for run in runs}) > 1:
         raise UserError(f"{path} gives a method for some scores only")
-    names = dict.fromkeys(name for run in runs for name in run)
-    columns = {name: [str(run.get(name, "")).strip() for run in runs] for name in names}
-    if isinstance(data, dict) and "method" in columns and _games_first(path, columns, referenced):
-        columns["method"], columns["game"] = columns["game"], columns["method"]
-    return Sheet(path, ",", list(range(1, len(runs) + 1)), columns, unit="score")
+    places = [f"{path}, score {number}" for number in range(1, len(runs) + 1)]
+    sheet = pd.DataFrame(runs or {"game": [], "score": []}, places, dtype=object)
+    sheet = sheet.where(sheet.notna(), "").map(lambda cell: str(cell).strip())
+    if isinstance(data, dict) and "method" in sheet and _games_first(path, sheet, referenced):
+        return sheet.rename(columns={"method": "game", "game": "method"})
+    return sheet
 
 
-def _games_first(path: Path, columns: dict[str, list[str]], referenced: Collection[str]) -> bool:
+def _games_first(path: Path, sheet: pd.DataFrame, referenced: Collection[str]) -> bool:
     """Decide for the whole file whether its outer keys, and not its inner ones, are the games."""
     outer, inner = (
         (
             all(game_id(name, referenced) for name in names),
             sum(bool(known_game(name, referenced)) for name in names) / len(names),
         )
-        for names in (set(columns["method"]), set(columns["game"]))
+        for names in (set(sheet["method"]), set(sheet["game"]))
     )
     if outer == inner and outer[0]:
-        either = f"{quoted(columns['method'][0])} or {quoted(columns['game'][0])}"
+        either = " or ".join(map(quoted, sheet[["method", "game"]].iloc[0]))
         raise UserError(f"{path}: {either} could be the game; give a list of rows, or a CSV file")
     return outer > inner
 

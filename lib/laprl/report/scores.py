@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 import pandas as pd
 
 from laprl.report.games import game_id, unknown_game
 from laprl.report.score_files import read_score_file
-from laprl.report.sheets import Sheet, read_sheet
+from laprl.report.sheets import check_cells, numbers, read_sheet
 from laprl.settings.errors import UserError
 from laprl.text import from_spreadsheet
 
@@ -27,31 +26,24 @@ def read_scores(path: Path | Sequence[Path], references: Path | None = None) -> 
     """
     referenced = list(read_references(references).index)
     paths = [Path(path)] if isinstance(path, str | Path) else list(map(Path, path))
-    ids: dict[str, str] = {}
-    first: dict[str, tuple[Sheet, int]] = {}
-    frames = []
-    for sheet in (read_score_file(file, referenced) for file in paths):
-        methods = [from_spreadsheet(method) for method in sheet.columns["method"]]
-        spellings = sheet.columns["game"]
-        for row, (method, name) in enumerate(zip(methods, spellings, strict=True)):
-            if max(len(method), len(name)) > MAX_NAME:
-                sheet.refuse(row, f"a name is over the limit of {MAX_NAME} characters")
-            if name not in ids:
-                found = game_id(name, referenced)
-                ids[name] = found or sheet.refuse(row, unknown_game(name, referenced))
-                if len(set(ids.values())) > MAX_GAMES:
-                    sheet.refuse(row, f"there are more games than the limit of {MAX_GAMES}")
-        [scores] = sheet.numbers("score")
-        seeds = [_seed(text) for text in sheet.columns["seed"]]
-        runs = list(zip(methods, map(ids.get, spellings), seeds, scores, strict=True))
-        labels = [f"{method!r} on {game} with seed {seed}" for method, game, seed, _ in runs]
-        _refuse_repeats(sheet, labels, first)
-        frames.append(pd.DataFrame(runs, columns=COLUMNS))
-    table = pd.concat(frames, ignore_index=True)
+    table = pd.concat(numbers(read_score_file(file, referenced), "score") for file in paths)
+    table["method"] = table["method"].map(from_spreadsheet)
+    longest = table[["method", "game"]].map(len).max(axis="columns")
+    for where in table.index[longest > MAX_NAME]:
+        raise UserError(f"{where}: a name is over the limit of {MAX_NAME} characters")
+    ids = {}
+    for where, name in table["game"].drop_duplicates().items():
+        if not (found := game_id(name, referenced)):
+            raise UserError(f"{where}: {unknown_game(name, referenced)}")
+        ids[name] = found
+        if len(set(ids.values())) > MAX_GAMES:
+            raise UserError(f"{where}: there are more games than the limit of {MAX_GAMES}")
+    table = table.assign(game=table["game"].map(ids), seed=table["seed"].map(_seed))
+    _refuse_repeats(table[["method", "game", "seed"]])
     if (count := table["method"].nunique()) > MAX_METHODS:
         named = ", ".join(map(str, paths))
         raise UserError(f"{named} has {count} methods; the limit is {MAX_METHODS}")
-    return table
+    return table.reset_index(drop=True)
 
 
 def read_references(path: Path | None = None) -> pd.DataFrame:
@@ -59,18 +51,19 @@ def read_references(path: Path | None = None) -> pd.DataFrame:
 
     The file at `path` adds to the built-in table of Atari games, or overrides it.
     """
-    table = _built_in().copy()
+    table = pd.read_csv(DATA / "atari_reference_scores.csv", index_col="game")
     if path is None:
         return table
     sheet = read_sheet(Path(path), ("game", "random", "human"))
-    names = [game_id(name) or name for name in sheet.columns["game"]]
-    _refuse_repeats(sheet, names, {})
-    randoms, humans = sheet.numbers("random", "human")
-    for row, (game, random, human) in enumerate(zip(names, randoms, humans, strict=True)):
-        if human <= random:  # The normalised scores would be upside down.
-            sheet.refuse(row, f"the human score of {game} must be above the random one")
-    given = pd.DataFrame({"random": randoms, "human": humans}, pd.Index(names, name="game"))
-    return given.combine_first(table)[["random", "human"]].astype(float)
+    if sheet.empty:
+        raise UserError(f"{path} has no references")
+    check_cells(sheet)
+    given = numbers(sheet, "random", "human")
+    given["game"] = [game_id(name) or name for name in given["game"]]
+    _refuse_repeats(given[["game"]])
+    for where, game in given.query("human <= random")["game"].items():
+        raise UserError(f"{where}: the human score of {game} must be above the random one")
+    return given.set_index("game").combine_first(table)[["random", "human"]].astype(float)
 
 
 def minatar_random() -> pd.Series:
@@ -106,15 +99,8 @@ def _seed(text: str) -> int | str:
     return int(whole[1]) if whole else text
 
 
-def _refuse_repeats(sheet: Sheet, labels: list[str], first: dict[str, tuple[Sheet, int]]) -> None:
-    for row, label in enumerate(labels):
-        if label in first:
-            other, place = first[label]
-            where = "" if other is sheet else f"{other.path}, "
-            sheet.refuse(row, f"duplicate of {where}{other.unit} {other.lines[place]}: {label}")
-        first[label] = sheet, row
-
-
-@cache
-def _built_in() -> pd.DataFrame:
-    return pd.read_csv(DATA / "atari_reference_scores.csv", index_col="game")
+def _refuse_repeats(keys: pd.DataFrame) -> None:
+    for where, key in keys[keys.duplicated()].iterrows():
+        first = keys.index[(keys == key).all(axis="columns")][0]
+        named = ", ".join(f"{name} {value!r}" for name, value in key.items())
+        raise UserError(f"{where}: duplicate of {first}: {named}")

@@ -1,14 +1,19 @@
-"""Read named columns from a CSV file, as people and spreadsheets save it."""
+"""Read named columns from a CSV file, as people and spreadsheets save it.
+
+A *sheet* is a frame of stripped text. Its index says where each row came from, as in
+`scores.csv, line 3`, so that a refusal can name the place.
+"""
 
 import csv
 import io
 import itertools
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import NoReturn
+
+import pandas as pd
 
 from laprl.settings.errors import UserError
 
@@ -17,62 +22,11 @@ MAX_ROWS = 100_000
 HEADER_WITHIN = 50  # rows
 SEPARATORS = ",;\t|"
 Finder = Callable[[list[str]], tuple[dict[str, list[int]], list[str]]]
-"""From a header: the places of each column to read, and the names of those that it lacks."""
+"""Takes a header, and returns the places of each column to read and the names that it lacks."""
 
 
-@dataclass(frozen=True)
-class Sheet:
-    """The stripped text of some columns, and the line of the file that each row is on."""
-
-    path: Path
-    separator: str
-    lines: list[int]
-    columns: dict[str, list[str]]
-    unit: str = "line"
-
-    def refuse(self, row: int, problem: str) -> NoReturn:
-        raise UserError(f"{self.path}, {self.unit} {self.lines[row]}: {problem}")
-
-    def numbers(self, *names: str) -> list[list[float]]:
-        """Read these columns as finite numbers, which must all have the same decimal mark."""
-        cells = [(row, name, text) for name in names for row, text in enumerate(self.columns[name])]
-        point = [_number(text, ".") for _, _, text in cells]
-        comma = [_number(text, ",") for _, _, text in cells]
-        for (row, name, text), a, b in zip(cells, point, comma, strict=True):
-            if math.isnan(a) and math.isnan(b):
-                self.refuse(row, f"the {name} {quoted(text)} is not a finite number")
-        not_point = [cell for cell, a in zip(cells, point, strict=True) if math.isnan(a)]
-        not_comma = [cell for cell, b in zip(cells, comma, strict=True) if math.isnan(b)]
-        if not_point and not_comma:
-            (row, name, text), (other_row, _, other) = not_point[0], not_comma[0]
-            self.refuse(
-                row,
-                f"the {name} {quoted(text)} has a decimal comma but {quoted(other)} on line "
-                f"{self.lines[other_row]} has a decimal point; use one of them throughout",
-            )
-
-        # 1,234 is a thousand and more only if other cells show that the decimal mark is a point
-        # and that large numbers are grouped. Between commas, a point is a decimal point.
-        values, mark = (comma, ",") if not_point else (point, ".")
-        settled = bool(not_point or not_comma)
-        ungrouped = any(re.match(r"\D?\d{4}", text) for _, _, text in cells)
-        for (row, name, text), a, b in zip(cells, point, comma, strict=True):
-            if a == b or math.isnan(a) or math.isnan(b):
-                continue
-            sure = (settled or self.separator == ",") if mark in text else settled and not ungrouped
-            if not sure:
-                small, large = sorted((a, b), key=abs)
-                self.refuse(
-                    row,
-                    f"the {name} {quoted(text)} could mean {small:g} or {large:g}; "
-                    f"write it as {small:.4f} or {large:.0f}",
-                )
-        count = len(self.lines)
-        return [values[i * count : (i + 1) * count] for i in range(len(names))]
-
-
-def read_sheet(path: Path, names: Sequence[str], find: Finder | None = None) -> Sheet:
-    """Find the header, and read its columns. No cell under one of `names` may be empty."""
+def read_sheet(path: Path, names: Sequence[str], find: Finder | None = None) -> pd.DataFrame:
+    """Find the header, and read the columns `names`, or those that `find` picks from it."""
 
     def by_name(header: list[str]) -> tuple[dict[str, list[int]], list[str]]:
         places = {name: [i for i, own in enumerate(header) if own == name] for name in names}
@@ -81,37 +35,68 @@ def read_sheet(path: Path, names: Sequence[str], find: Finder | None = None) -> 
     text = read_text(path)
     separator, header_line, header, places = _find_header(path, text, names, find or by_name)
     width = max(place for place, name in enumerate(header) if name) + 1
-    sheet = Sheet(path, separator, [], {name: [] for name in places})
     # An unquoted decimal comma shifts the fields after it, perhaps into an empty last column.
     may_trail = separator != "," or (width - 1 in places.values() and places.keys() <= {*names})
     body = itertools.islice(io.StringIO(text), header_line, None)
     reader = csv.reader(body, delimiter=separator, skipinitialspace=True, strict=True)
-    next_line = header_line + 1
+    rows, where = {}, f"{path}, line {header_line + 1}"
     try:
         for fields in reader:
-            line, next_line = next_line, header_line + reader.line_num + 1
             row = [field.strip() for field in fields]
-            if not any(row) or _lower(row) == header:
-                continue
-            if len(sheet.lines) == MAX_ROWS:
+            if any(row) and _lower(row) != header:
+                if any(row[width:]) or (len(row) > len(header) and not may_trail):
+                    raise UserError(
+                        f"{where}: {len(row)} fields under a header of {width}; "
+                        f"put quotes round any value that contains {separator!r}"
+                    )
+                rows[where] = [row[place] if place < len(row) else "" for place in places.values()]
+            if len(rows) > MAX_ROWS:
                 raise UserError(f"{path} has more than the limit of {MAX_ROWS:,} rows")
-            sheet.lines.append(line)
-            if any(row[width:]) or (len(row) > len(header) and not may_trail):
-                sheet.refuse(
-                    -1,
-                    f"{len(row)} fields under a header of {width}; "
-                    f"put quotes round any value that contains {separator!r}",
-                )
-            row += [""] * (width - len(row))
-            for name, place in places.items():
-                if name in names and not row[place]:
-                    sheet.refuse(-1, f"the {name} is empty")
-                if name in names and len(row[place].splitlines()) > 1:
-                    sheet.refuse(-1, f"the {name} spans several lines")
-                sheet.columns[name].append(row[place])
+            where = f"{path}, line {header_line + reader.line_num + 1}"
     except csv.Error as error:
-        raise UserError(f"{path}, line {next_line}: {error}; check its quotes") from None
+        raise UserError(f"{where}: {error}; check its quotes") from None
+    sheet = pd.DataFrame(list(rows.values()), list(rows), list(places), dtype=object)
+    sheet.attrs["separator"] = separator
     return sheet
+
+
+def check_cells(sheet: pd.DataFrame) -> None:
+    """Refuse a sheet with an empty cell, or with one that no table or figure could show."""
+    for where, name, text in sheet.melt(ignore_index=False).itertuples():
+        if not text:
+            raise UserError(f"{where}: the {name} is empty")
+        if re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", text):
+            raise UserError(f"{where}: the {name} {quoted(text)} has a line break or control code")
+
+
+def numbers(sheet: pd.DataFrame, *names: str) -> pd.DataFrame:
+    """Return the sheet with these columns as finite numbers, all read with one decimal mark."""
+    cells = sheet.melt(value_vars=names, var_name="name", value_name="text", ignore_index=False)
+    cells["point"], cells["comma"] = ([_number(t, mark) for t in cells["text"]] for mark in ".,")
+    not_point, not_comma = cells[cells["point"].isna()], cells[cells["comma"].isna()]
+    for where, name, text, *_ in not_point[not_point["comma"].isna()].itertuples():
+        raise UserError(f"{where}: the {name} {quoted(text)} is not a finite number")
+    for one, other in zip(not_point.itertuples(), not_comma.itertuples(), strict=False):
+        raise UserError(
+            f"{one.Index}: the {one.name} {quoted(one.text)} has a decimal comma but "
+            f"{quoted(other.text)} ({other.Index}) has a decimal point; use one of them throughout"
+        )
+
+    # 1,234 is a thousand and more only if other cells show that the decimal mark is a point
+    # and that large numbers are grouped. Between commas, a point is a decimal point.
+    reading, mark = ("comma", ",") if len(not_point) else ("point", ".")
+    settled = bool(len(not_point) or len(not_comma))
+    surely_decimal = settled or sheet.attrs.get("separator", ",") == ","
+    surely_grouped = settled and not cells["text"].str.match(r"\D?\d{4}").any()
+    for where, name, text, *values in cells.dropna().query("point != comma").itertuples():
+        if not (surely_decimal if mark in text else surely_grouped):
+            small, large = sorted(values, key=abs)
+            raise UserError(
+                f"{where}: the {name} {quoted(text)} could mean {small:g} or {large:g}; "
+                f"write it as {small:.4f} or {large:.0f}"
+            )
+    columns = cells[reading].to_numpy().reshape(len(names), -1)
+    return sheet.assign(**dict(zip(names, columns, strict=True)))
 
 
 def quoted(text: str) -> str:
@@ -120,10 +105,11 @@ def quoted(text: str) -> str:
 
 
 def read_text(path: Path) -> str:
+    """Read a user's file, with each accented letter spelt one way so that equal labels match."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UserError(f"{path} is larger than the limit of {MAX_BYTES // 10**6} MB")
-        return path.read_text(encoding="utf-8-sig")
+        return unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -137,6 +123,7 @@ def _lower(row: list[str]) -> list[str]:
 def _find_header(
     path: Path, text: str, names: Sequence[str], find: Finder
 ) -> tuple[str, int, list[str], dict[str, int]]:
+    """Return the separator, the header's line and fields, and the place of each column."""
     missing = find([])[1]
     for number, line in enumerate(text.split("\n", HEADER_WITHIN)[:HEADER_WITHIN], start=1):
         for separator in SEPARATORS:

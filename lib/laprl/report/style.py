@@ -1,4 +1,4 @@
-"""The default look of figures: their theme, their widths, and the colours of methods."""
+"""Give figures their default theme, their widths, and the colours of methods."""
 
 from collections.abc import Iterable
 from colorsys import hsv_to_rgb

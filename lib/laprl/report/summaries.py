@@ -1,4 +1,4 @@
-"""Means and intervals over seeds, and their layouts for reading."""
+"""Average runs over seeds, and lay the results out for reading."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -23,10 +23,12 @@ def as_csv(frame: pd.DataFrame) -> str:
 
 
 def as_markdown(frame: pd.DataFrame, caption: str) -> str:
+    """Write `frame` as a pipe table under its caption."""
     return f"{markdown_text(caption)}\n\n{_tabulate(frame, markdown_text, 'pipe')}\n"
 
 
 def as_latex(frame: pd.DataFrame, caption: str) -> str:
+    """Write `frame` as a captioned float, which shrinks to the line if it must."""
     wide = len(_tabulate(frame, str, "plain").partition("\n")[0]) > COLUMN_CHARACTERS
     return LATEX % {
         "kind": "table*" if wide else "table",
