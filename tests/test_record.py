@@ -168,7 +168,8 @@ def write_project(state):
         ),
         *(
             "lr = enc.lr *",
-            f"lr = {state['cell']} * SCALE * scale.FACTOR * json.load(open('gain.json')) * enc.lr *",
+            f"lr = {state['cell']} * SCALE * scale.FACTOR"
+            " * json.load(open('gain.json')) * enc.lr *",
         ),
     )
 

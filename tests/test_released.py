@@ -1,4 +1,4 @@
-"""What earlier releases stored opens whole, and their checkpoints resume. See released/README.md."""
+"""What earlier releases stored (see released/README.md) opens whole, and resumes."""
 
 import json
 import shutil

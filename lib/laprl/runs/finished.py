@@ -38,9 +38,10 @@ class Episode:
     """One game, with an entry a step. Values that the method lacks are None."""
 
     frames: list[NDArray[np.uint8]]
+    """Empty if the environment cannot draw itself."""
     score: float
     features: NDArray[np.float32] | None
-    """The Laplacian branch's output, at the action taken."""
+    """The Laplacian features, smoothest first, at the action taken."""
     shapley: NDArray[np.float32] | None
     """The TD and the Laplacian branch's values, measured from this game's mean embeddings."""
 
@@ -129,19 +130,21 @@ class FinishedRun:
             raise UserError(f"{self.folder} is a reward-free run: it has features, and no agent")
 
     def _play(self, settings: PQNSettings, seed: int, max_steps: int) -> Episode:
-        envs, rng = make_envs(settings, 1, render=True), np.random.default_rng(seed)
+        draws = family(settings.env) != "gym" or probe(settings.env).draws
+        envs, rng = make_envs(settings, 1, render=draws), np.random.default_rng(seed)
         policy = Greedy(self.network, settings.evaluation.epsilon, rng)
         frames, seen, actions = [], [], []
 
         def choose(observations: NDArray[Any]) -> NDArray[np.int64]:
-            frames.append(envs.render())
+            if draws:
+                frames.append(envs.render())
             actions.append(policy(observations))
             seen.append(policy.embeddings)
             return actions[-1]
 
         for moment in play(envs, choose, 1, rng):
             score = float(moment.step.score[0])
-            if len(frames) >= max_steps:
+            if len(actions) >= max_steps:
                 break
         embeddings = [torch.cat(branch) for branch in zip(*seen, strict=True)]
         method, shapley = self.network.method, None
@@ -149,7 +152,9 @@ class FinishedRun:
             taken = torch.from_numpy(np.concatenate(actions)).to(policy.device)
             means = [embedding.mean(0) for embedding in embeddings]
             shapley = shapley_values(self.network, embeddings, means, taken).cpu().numpy()
-        features = embeddings[-1].cpu().numpy() if method.laplacian else None
+        features = (
+            (embeddings[-1] @ self._read_out[1].float()).numpy() if method.laplacian else None
+        )
         return Episode(frames, score, features, shapley)
 
 

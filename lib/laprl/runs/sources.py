@@ -104,7 +104,7 @@ def _is_input(event: str) -> bool:
         if "importlib" in file:
             return event == "open" and file.startswith("<frozen")
         if not file.startswith(("<frozen", INSTALLED[0])) or file.startswith(INSTALLED[1:]):
-            return not file.startswith(BOOKKEEPING)
+            return not (file.startswith(BOOKKEEPING) or "/filelock/" in file)
         frame = frame.f_back
     return False
 

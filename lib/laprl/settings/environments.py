@@ -29,6 +29,7 @@ class Probe(NamedTuple):
     space: gym.Space[Any]
     actions: int
     first_action: int
+    draws: bool
 
 
 def find_env(given: str) -> str:
@@ -66,7 +67,8 @@ def probe(env: str) -> Probe:
         envs.reset(np.zeros(1, np.int64))
         envs.step(np.zeros(1, np.int64))
         first = int(made.action_space.start)  # type: ignore[attr-defined]
-        return Probe(made.observation_space, envs.num_actions, first)
+        draws = "rgb_array" in made.metadata.get("render_modes", ())
+        return Probe(made.observation_space, envs.num_actions, first, draws)
 
 
 def settle_observation(env: str, given: Observation) -> Observation:
