@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from laprl.agents.kernels import LayerNorm, Linear
+
 ATARI_LAYERS = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
 """(channels, kernel, stride) of each convolution."""
 ATARI_SMALLEST_SIDE = 36
@@ -16,7 +18,7 @@ SMALL_IMAGE_LAYERS = ((16, 3, 1),)
 
 def dense(inputs: int, outputs: int) -> nn.Sequential:
     """Build a linear layer with He-normal weights, followed by LayerNorm and ReLU."""
-    return nn.Sequential(_he(nn.Linear(inputs, outputs)), nn.LayerNorm(outputs), nn.ReLU(True))
+    return nn.Sequential(_he(Linear(inputs, outputs)), nn.LayerNorm(outputs), nn.ReLU(True))
 
 
 def vector_encoder(inputs: int, widths: Sequence[int]) -> nn.Sequential:
@@ -54,7 +56,7 @@ class ImageEncoder(nn.Module):
         for outputs, kernel, stride in ATARI_LAYERS if large else SMALL_IMAGE_LAYERS:
             pad = kernel // 2 if padded and not large else 0
             self.convolutions.append(_he(nn.Conv2d(channels, outputs, kernel, stride, pad)))
-            self.norms.append(nn.LayerNorm(outputs))
+            self.norms.append(LayerNorm(outputs))
             rows, columns = ((side + 2 * pad - kernel) // stride + 1 for side in (rows, columns))
             channels = outputs
         self.dense = dense(rows * columns * channels, width)
@@ -87,7 +89,7 @@ class PictureEncoder(nn.Module):
     def __init__(self, shape: Sequence[int], width: int, channels: int = 4) -> None:
         super().__init__()
         self.convolution = nn.Conv2d(shape[2], channels, 3, padding=1)
-        self.dense = nn.Linear(shape[0] * shape[1] * channels, width)
+        self.dense = Linear(shape[0] * shape[1] * channels, width)
         self.convolution.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def forward(self, images: Tensor) -> Tensor:
@@ -158,7 +160,7 @@ class Branch(nn.Module):
     ) -> None:
         super().__init__()
         self.encoder, self.film, self.autocast = encoder, film, bfloat16
-        self.output = nn.Identity() if dim is None else nn.Linear(width, dim)
+        self.output = nn.Identity() if dim is None else Linear(width, dim)
         self.width = dim or width
         self.whitening: nn.Module | None = None
 

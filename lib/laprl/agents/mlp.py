@@ -6,12 +6,14 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from laprl.agents.kernels import Linear
+
 
 def mlp(sizes: Sequence[int], output_gain: float = 2**0.5) -> nn.Sequential:
     """Linear layers with ReLU between them, orthogonal weights of gain √2 and zero biases."""
     layers: list[nn.Module] = []
     for number, (inputs, outputs) in enumerate(pairwise(sizes), 2):
-        linear = nn.Linear(inputs, outputs)
+        linear = Linear(inputs, outputs)
         nn.init.orthogonal_(linear.weight, output_gain if number == len(sizes) else 2**0.5)
         nn.init.zeros_(linear.bias)
         layers += [linear, nn.ReLU(True)]

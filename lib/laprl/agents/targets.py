@@ -8,8 +8,7 @@ import torch
 from laprl.agents.qlambda import epsilon_greedy_policy
 from laprl.agents.qnetwork import QNetwork
 from laprl.envs.grid import GridWorld
-from laprl.envs.pictures import photograph
-from laprl.envs.spaces import observation_reader
+from laprl.envs.grid_batch import observe
 from laprl.laplacian.forms import pair_spectrum
 from laprl.laplacian.learner import LaplacianLearner
 from laprl.laplacian.score import cosine_score, subspace_score
@@ -30,10 +29,8 @@ def score_branch(
     """Scores against the form of the present ε-greedy policy. `pairs` gives its hops and form."""
     if len(world.cells) > MAX_CELLS:
         return {}
-    read = observation_reader(world.observation_space)
-    states = torch.from_numpy(np.stack([read(point) for point in world.coordinates]))
-    if pictures:
-        states = torch.from_numpy(photograph(world, range(len(states)), np.random.default_rng(0)))
+    cells = np.arange(len(world.cells))
+    states = torch.from_numpy(observe(world, cells, np.random.default_rng(0), pictures))
     values = network(states.to(next(network.parameters()).device)).cpu().numpy()
     truth = pair_spectrum(
         world.dynamics(),

@@ -12,11 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from laprl.agents import encoders
+from laprl.agents import encoders, kernels
 from laprl.agents.methods import METHODS
 from laprl.agents.probes import measure_games, rank_and_roughness
 from laprl.agents.rollout import Rollout
-from laprl.agents.whitening import Whitening, kept_white
+from laprl.agents.whitening import Whitening, kept_white, sample_rows
 from laprl.build.parts import make_world
 from laprl.build.pqn import pair_options
 from laprl.envs.names import family
@@ -28,7 +28,10 @@ from laprl.settings.kinds import PQNSettings
 
 STEADY = {nn.Linear, nn.Conv2d, nn.LayerNorm, nn.ReLU, nn.Identity, nn.Sequential, nn.ModuleList}
 STEADY |= {encoders.Branch, encoders.FiLM, encoders.ImageEncoder, encoders.Rescaled, Whitening}
+STEADY |= {kernels.Linear, kernels.LayerNorm, encoders.PictureEncoder}
 """Layers that give the same output in training as in acting, as batch normalisation does not."""
+SETTLING, SELDOM = 8, 16
+"""After its first 8 rollouts, a whitened control encodes about one frame in 16 a second time."""
 
 
 def rollout_pairs(settings: PQNSettings, rollout: Rollout, envs: slice = slice(None)) -> Pairs:
@@ -45,13 +48,25 @@ def rollout_pairs(settings: PQNSettings, rollout: Rollout, envs: slice = slice(N
 
 
 @contextmanager
-def following(settings: PQNSettings, branch: Any, rollout: Rollout, decay: float) -> Iterator[None]:
+def following(
+    settings: PQNSettings, branch: Any, rollout: Rollout, decay: float, acted: bool = False
+) -> Iterator[None]:
     """Wrap a rollout's updates of a branch. Its centre and its whitening then follow the frames.
 
     The centre slows down by `decay`, as the step size does. Otherwise it would go on moving
-    features that the weights can no longer follow.
+    features that the weights can no longer follow. If the agent has `acted`, the rollout holds the
+    branch's features already.
     """
-    with kept_white(branch.train(), rollout.observations[:-1].flatten(0, 1)):
+    frames = rollout.observations[:-1].flatten(0, 1)
+    features = rollout.features.flatten(0, 1) if acted else None
+    if features is not None and settings.laplacian.control != "none" and branch.whitening:
+        # Only the centre moves a control, so it seldom pays to encode the frames again.
+        rows, batches = sample_rows(branch, len(frames)), int(branch.whitening.batches)
+        if batches >= SETTLING and batches % -(-SELDOM * len(rows) // len(frames)):
+            yield
+            branch.whitening.observe(features[rows])
+            return
+    with kept_white(branch.train(), frames, features):
         yield
         recentre(settings, branch, rollout.observations[-1], settings.network.centre_rate * decay)
 

@@ -19,11 +19,11 @@ if TYPE_CHECKING:
     from laprl.laplacian.objective import Objective
 
 
-def make_world(world: World, seed: int, render_mode: str | None = None) -> "GridWorld":
+def make_world(world: World, seed: int) -> "GridWorld":
     from laprl.envs.grid import GridWorld, draw_goal
 
     goal = draw_goal(world.layout or "", seed) if world.goal is True else world.goal or None
-    return GridWorld(world.layout, goal, world.slip, world.episode_steps, render_mode)
+    return GridWorld(world.layout, goal, world.slip, world.episode_steps)
 
 
 def make_objective(loss: Loss, dim: int) -> "Objective":

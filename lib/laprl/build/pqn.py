@@ -56,16 +56,14 @@ def make_envs(
         from laprl.envs.minatar import MinAtar
 
         return MinAtar(settings.env.partition(":")[2], count, cap, sticky=settings.minatar.sticky)
+    if family(settings.env) == "grid":
+        from laprl.envs.grid_batch import GridBatch
+
+        world = make_world(settings.world, settings.seed)
+        return GridBatch(world, count, cap, pictures=settings.world.pictures)
     from laprl.envs.gym import Gym
 
     options: dict[str, Any] = {"render_mode": "rgb_array"} if render else {}
-    if family(settings.env) == "grid":
-        world = partial(make_world, settings.world, settings.seed, **options)
-        if settings.world.pictures:
-            from laprl.envs.pictures import Pictured
-
-            return Gym(lambda: Pictured(world()), count, cap, layout="channels_last")
-        return Gym(world, count, cap)
     find_own_module(settings.env)
     layout, loose = settings.observation.layout, settings.observation.loose_bounds or ()
     make = partial(gym.make, settings.env, **options)

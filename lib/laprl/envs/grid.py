@@ -48,8 +48,8 @@ class GridWorld(gym.Env[Observation, np.int64]):
         states = {(row, column): s for s, (row, column) in enumerate(self.cells.tolist())}
         if goal is not None and tuple(goal) not in states:
             raise ValueError(f"the goal {goal} is not a free cell")
-        self._goal_state = None if goal is None else states[goal[0], goal[1]]
-        self._successors = [
+        self.goal_state = None if goal is None else states[goal[0], goal[1]]
+        self.successors = [
             [states.get((row + down, column + right), s) for down, right in MOVES.values()]
             for (row, column), s in states.items()
         ]
@@ -65,13 +65,13 @@ class GridWorld(gym.Env[Observation, np.int64]):
     def step(self, action: Any) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         if not 0 <= action < len(MOVES):
             raise ValueError(f"the action must be from 0 to {len(MOVES) - 1}, got {action}")
-        at_goal = self.state == self._goal_state
+        at_goal = self.state == self.goal_state
         if at_goal:
             self.state = int(self.np_random.integers(len(self.cells)))
         else:
             if self.np_random.random() < self.slip:
                 action = self.np_random.integers(len(MOVES))
-            self.state = self._successors[self.state][action]
+            self.state = self.successors[self.state][action]
         self._elapsed += 1
         cut = self._elapsed >= self.episode_steps
         return (
@@ -83,12 +83,14 @@ class GridWorld(gym.Env[Observation, np.int64]):
         )
 
     def render(self) -> Any:
-        if self.render_mode is None:
-            return None
+        return None if self.render_mode is None else self.draw(self.state)
+
+    def draw(self, state: int) -> NDArray[np.uint8]:
+        """Draw the map for a person, with the goal in green and the agent in red."""
         image = np.where(self.floor, 245, 110).astype(np.uint8)[..., None].repeat(3, 2)
         if self.goal is not None:
             image[self.goal[0], self.goal[1]] = (46, 160, 67)
-        image[tuple(self.cells[self.state])] = (214, 39, 40)
+        image[tuple(self.cells[state])] = (214, 39, 40)
         return image.repeat(12, 0).repeat(12, 1)
 
     def dynamics(self) -> sparse.csr_array:
@@ -96,12 +98,12 @@ class GridWorld(gym.Env[Observation, np.int64]):
         states, actions = len(self.cells), len(MOVES)
         nodes = np.arange(states * actions)
         moves = sparse.csr_array(
-            (np.ones(len(nodes)), (nodes, np.ravel(self._successors))), (len(nodes), states)
+            (np.ones(len(nodes)), (nodes, np.ravel(self.successors))), (len(nodes), states)
         )
         slipped = (1 - self.slip) * np.eye(actions) + self.slip / actions
         dynamics = (sparse.kron(sparse.eye_array(states), slipped) @ moves).tolil()
-        if self._goal_state is not None:
-            dynamics[nodes[nodes // actions == self._goal_state]] = 1 / states
+        if self.goal_state is not None:
+            dynamics[nodes[nodes // actions == self.goal_state]] = 1 / states
         return sparse.csr_array(dynamics)
 
     def state_dict(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Any Gymnasium environment with discrete actions, our grid worlds included."""
+"""Any Gymnasium environment with discrete actions."""
 
 from collections.abc import Callable, Collection
 from typing import Any

@@ -1,9 +1,7 @@
 """A grid world in noisy pictures: it has exact eigenvectors, and no two frames alike."""
 
 from functools import cache
-from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtri
@@ -36,15 +34,3 @@ def _quantiles() -> NDArray[np.float32]:
     """Of the ground with its noise. A table is thrice as fast as drawing normal numbers."""
     normal = ndtri((np.arange(2**16) + 0.5) / 2**16)
     return (255 * (GROUND + NOISE * normal) + 0.5).astype(np.float32)
-
-
-class Pictured(gym.ObservationWrapper[Any, Any, Any]):
-    """The world, with pictures in place of coordinates."""
-
-    def __init__(self, world: GridWorld) -> None:
-        super().__init__(world)
-        self.world = world
-        self.observation_space = gym.spaces.Box(0, 255, (*world.floor.shape, 3), np.uint8)
-
-    def observation(self, observation: Any) -> NDArray[np.uint8]:
-        return photograph(self.world, [self.world.state], self.np_random)[0]
