@@ -75,8 +75,8 @@ def test_an_objective_cannot_overwrite_the_runs_own_numbers():
 @pytest.mark.usefixtures("notebooks")
 def test_the_untrained_control_is_the_edited_network_with_a_frozen_part():
     edit = (
-        "    network.laplacian.encoder[1] = torch.nn.Tanh()\n"
-        "    network.head[0][1].requires_grad_(False)\n"
+        "    network.laplacian.encoder[1] = torch.nn.Tanh()\\n"
+        "    network.head[0][1].requires_grad_(False)\\n"
         "    return network"
     )
     edit_notebook(project.notebook("train_pqn"), "    return network", edit)

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import odd_envs  # noqa: F401  (A run needs no trust for a module that is imported already.)
 import pandas as pd
 import pytest
 import torch
@@ -81,6 +82,7 @@ def test_a_study_keeps_its_runs_and_resumes_its_checkpoints(release):
         pd.testing.assert_frame_equal(now[list(before)][:1], before, check_dtype=False)
         assert now.stale.tolist() == [1, 1]
     assert pd.read_csv(results / "shapley.csv").stale.tolist() == [1] * 4
+    assert "done: " not in laprl("study", "old", "--keep-stale")
     if release == FIRST:
         assert store.read_record(resumed / store.CONFIG)["settings"]["dual_lr"] == 1e-4
     else:

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
+from threading import RLock
 from typing import Any
 
 from laprl.settings.errors import UserError
@@ -13,6 +14,7 @@ from laprl.settings.errors import UserError
 ABSENT = "absent"
 DRAWING = {"plot", "live"}
 """Notebook cells with these tags only draw, so editing one changes no result."""
+_parsing = RLock()
 
 
 def digest(value: Any) -> str:
@@ -72,6 +74,11 @@ def sets_job(line: ast.stmt) -> bool:
 
 def parse(source: str | bytes) -> ast.Module:
     """Parse Python, or a cell with IPython's magics. Broken code becomes one opaque line."""
+    with _parsing:  # Before Python 3.11.5, two threads that parse at once can fail.
+        return _parse(source)
+
+
+def _parse(source: str | bytes) -> ast.Module:
     try:
         return ast.parse(source)
     except (SyntaxError, ValueError):

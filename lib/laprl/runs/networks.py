@@ -148,7 +148,8 @@ def _export(folder: Path, network: Any, sample: Tensor) -> None:
         program = torch.export.export(
             _Call(network, method), inputs, dynamic_shapes={"inputs": shapes}, strict=False
         )
-        for node in program.graph.nodes:
+        graphs = (part for part in program.graph_module.modules() if hasattr(part, "graph"))
+        for node in (node for part in graphs for node in part.graph.nodes):
             node.meta.pop("stack_trace", None)  # It holds the paths of the author's files.
         torch.export.save(program, data := io.BytesIO())
         torch.export.load(io.BytesIO(data.getvalue()))  # Some graphs save, and never load.

@@ -84,9 +84,10 @@ def check_format(path: Path, version: object) -> None:
 def write_config(
     folder: Path, settings: Any, code: Mapping[str, str], versions: Mapping[str, str] | None = None
 ) -> dict[str, Any]:
-    """Write what makes a run: its settings, and the `code` that it has used so far."""
+    """Write what makes a run: its settings as it began, and the `code` that it has used so far."""
+    began = read_record(folder / CONFIG) if has_checkpoint(folder) else {}
     config = {"kind": settings.kind, "id": digest([settings.identity(), code])}
-    config |= {"settings": settings.model_dump(mode="json"), "code": code}
+    config |= {"settings": began.get("settings") or settings.model_dump(mode="json"), "code": code}
     write_record(folder / CONFIG, config := config | {"versions": versions or {}})
     return config
 

@@ -69,7 +69,7 @@ class Shelf:
     def _read(self, directory: Path) -> defaultdict[tuple[str, str | None], list[Any]]:
         """Index a directory's runs by the stem of their name and the digest of their settings.
 
-        That digest is None where it cannot be relied on: for an earlier format, and for a run that
+        That digest is None where it cannot be relied on: for an earlier release, and for a run that
         started from another, whose folder may have gone.
         """
         index = defaultdict(list)
@@ -77,7 +77,7 @@ class Shelf:
             with suppress(UserError, OSError, KeyError):
                 config = store.read_record(path)
                 values, stem = config["settings"], _stem(path.parent.name)
-                plain = config["format"] == store.FORMAT and not values.get("init", {}).get("run")
+                plain = "extra" in values and not values.get("init", {}).get("run")
                 key = digest(parse_stored(values).identity()) if plain else None
                 index[stem, key].append((path.parent, config))
         return index
