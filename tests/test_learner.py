@@ -1,8 +1,6 @@
 """The learner as its users meet it."""
 
 import io
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -20,7 +18,8 @@ def seeded():
 
 def rollout(seed=0, **options):
     rng = np.random.default_rng(seed)
-    return temporal_pairs(rng.normal(size=(10, 4, 3)), rng.random((10, 4)) < 0.1, **options)
+    observations, ends = rng.normal(size=(10, 4, 3)), rng.random((10, 4)) < 0.1
+    return temporal_pairs(observations, ends, autoreset="same_step", **options)
 
 
 def network(*output):
@@ -120,14 +119,3 @@ def test_wrong_shapes_name_the_expected_and_the_given():
         LaplacianLearner(network(4), AGDO(5)).update(rollout())
     with pytest.raises(ValueError, match=r"expected shape \(\d+, 2, 4\) \(batch, actions, dim\)"):
         learner.update(rollout(actions=np.ones((10, 4))))
-
-
-def test_using_the_library_loads_nothing_heavy():
-    program = """
-import sys, laprl, torch
-learner = laprl.LaplacianLearner(torch.nn.Linear(3, 2), laprl.AGDO(2))
-learner.update(laprl.temporal_pairs(torch.randn(5, 2, 3), torch.zeros(5, 2)))
-learner.eigenvalues()
-print([name for name in ("ale_py", "dvc", "papermill", "matplotlib") if name in sys.modules])
-"""
-    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"

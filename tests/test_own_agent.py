@@ -115,12 +115,12 @@ def test_continuous_state_actions():
 
 @pytest.mark.parametrize("kind", [np.asarray, torch.from_numpy])
 def test_pairs_do_not_change_when_a_buffer_is_reused(kind):
-    buffer, actions = np.ones((2, 4, 3)), np.ones((2, 4, 1))
+    buffer, actions = np.ones((3, 4, 3)), np.ones((3, 4, 1))
     made = [
-        temporal_pairs(kind(buffer), np.zeros((2, 4))).observations,
-        temporal_pairs({"a": kind(buffer)}, np.zeros((2, 4))).observations["a"],
-        temporal_pairs(buffer, np.zeros((2, 4)), actions=kind(actions)).observations["actions"],
-        transition_pairs(*kind(buffer)).observations,
+        temporal_pairs(kind(buffer), np.zeros((3, 4))).observations,
+        temporal_pairs({"a": kind(buffer)}, np.zeros((3, 4))).observations["a"],
+        temporal_pairs(buffer, np.zeros((3, 4)), actions=kind(actions)).observations["actions"],
+        transition_pairs(*kind(buffer)[:2]).observations,
     ]
     buffer[:] = actions[:] = 0
     assert all(rows.all() for rows in made)
@@ -173,15 +173,27 @@ def test_the_rings_eigenvalues_survive_other_peoples_encoders_without_a_warning(
     assert encoder[1].training
 
 
-def test_noise_that_cannot_be_switched_off_gets_a_warning():
-    class Noisy(nn.Linear):
-        def forward(self, inputs):
-            return nn.functional.dropout(super().forward(inputs), 0.1, self.training)
+class Noisy(nn.Linear):
+    always = False
 
-    pairs = transition_pairs(*torch.randn(2, 8, 3))
-    with pytest.warns(UserWarning, match="eigenvalues will be too high") as caught:
-        LaplacianLearner(Noisy(3, 2), AGDO(2)).update(pairs)
-    assert caught[0].filename == __file__
+    def forward(self, inputs):
+        return nn.functional.dropout(super().forward(inputs), 0.5, self.training or self.always)
+
+
+def test_noise_outside_a_dropout_layer_is_switched_off_too():
+    noisy, plain, pairs = Noisy(3, 2), nn.Linear(3, 2), transition_pairs(*torch.randn(2, 8, 3))
+    plain.load_state_dict(noisy.state_dict())
+    assert LaplacianLearner(noisy, AGDO(2)).loss(pairs) == LaplacianLearner(plain, AGDO(2)).loss(
+        pairs
+    )
+    assert noisy.training
+
+
+def test_noise_that_cannot_be_switched_off_gets_a_warning():
+    encoder = Noisy(3, 2)
+    encoder.always = True
+    with pytest.warns(UserWarning, match="noise counts in their eigenvalues"):
+        LaplacianLearner(encoder, AGDO(2)).update(transition_pairs(*torch.randn(2, 8, 3)))
 
 
 def test_the_halves_agree_only_when_the_data_settle_the_vectors():

@@ -1,5 +1,6 @@
 """Pairs, hop weights and importance weights, against enumeration."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -28,7 +29,7 @@ def clock(times, envs):
 @pytest.mark.parametrize("seed", range(5))
 def test_no_pair_spans_a_reset_and_none_is_missing(seed):
     ends = np.random.default_rng(seed).random((12, 3)) < 0.25
-    pairs = temporal_pairs(clock(12, 3)[0], ends, hops=4)
+    pairs = temporal_pairs(clock(12, 3)[0], ends, hops=4, autoreset="same_step")
     expected = [
         (3 * t + e, 3 * (t + k) + e)
         for t, e, k in product(range(12), range(3), range(1, 5))
@@ -65,6 +66,7 @@ def test_importance_weighted_loss_is_the_uniform_policys(form, hops, last_ratio)
             num_actions=ACTIONS,
             last_ratio=last_ratio,
             sources="first",
+            autoreset="same_step",
             **nodes,
         )
         estimate += chance * graph_terms(pairs, table)
@@ -85,12 +87,11 @@ def test_importance_weighted_loss_is_the_uniform_policys(form, hops, last_ratio)
 def test_state_action_nodes_use_the_actions_taken_or_all_of_them():
     s, a, ends = np.array([[0], [2]]), np.array([[1], [0]]), np.zeros((2, 1))
     features = torch.tensor(TABLE[[0, 2]])
-    taken = temporal_pairs(s, ends, actions=a)
+    pair = partial(temporal_pairs, s, ends, actions=a, autoreset="same_step")
+    taken = pair()
     np.testing.assert_allclose(graph_terms(taken, TABLE), (TABLE[0, 1] - TABLE[2, 0]) ** 2 / 2)
     np.testing.assert_allclose(taken.anchor_rows(features), TABLE[[0, 2], [1, 0]] / 2**0.5)
-    every = temporal_pairs(
-        s, ends, actions=a, policy="uniform", action_probs=ends + 0.3, num_actions=2
-    )
+    every = pair(policy="uniform", action_probs=ends + 0.3, num_actions=2)
     np.testing.assert_allclose(every.anchor_rows(features), TABLE[[0, 2]].reshape(4, 2) / 2)
 
 
@@ -105,7 +106,7 @@ def test_state_action_nodes_use_the_actions_taken_or_all_of_them():
     ],
 )
 def test_clipping_and_self_normalising_by_hand(options, ratios):
-    probs = [[0.1, 0.5], [0.25, 1.0]]
+    probs, options = [[0.1, 0.5], [0.25, 1.0]], options | {"autoreset": "same_step"}
     pairs = temporal_pairs(
         *clock(2, 2), policy="uniform", action_probs=probs, num_actions=2, **options
     )
@@ -118,6 +119,7 @@ def test_self_normalised_weights_survive_products_that_overflow():
     pairs = temporal_pairs(
         *clock(200, 2),
         hops=199,
+        autoreset="same_step",
         policy="uniform",
         action_probs=probs,
         num_actions=2,
@@ -127,7 +129,7 @@ def test_self_normalised_weights_survive_products_that_overflow():
 
 
 def test_the_two_batches_come_from_different_environments():
-    pairs = temporal_pairs(*clock(20, 5))
+    pairs = temporal_pairs(*clock(20, 5), autoreset="same_step")
     first, second = map(np.flatnonzero, pairs.split(np.random.default_rng(0)))
     assert len(first) + len(second) == 100
     assert set(first % 5).isdisjoint(second % 5)
@@ -152,6 +154,8 @@ def test_a_sample_has_the_expectation_of_the_whole():
         ({"actions": np.zeros(4)}, r"actions: expected shape \(4, 2\).*got \(4,\)"),
         ({"actions": np.full((4, 2), 2), "num_actions": 2}, "actions must be"),
         ({"hops": 4}, "hops must be from 1 to 3"),
+        ({"autoreset": "NextStep"}, "'same_step', 'next_step'"),
+        ({"previous_ends": np.zeros(3)}, "previous_ends: expected shape"),
         ({"policy": "greedy"}, "'behaviour', 'uniform'"),
         ({"policy": "uniform"}, "needs action_probs"),
         ({"policy": "uniform", "num_actions": 2, "action_probs": -np.ones((4, 2))}, "not log"),

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from laprl.laplacian.episodes import episode_pairs
     from laprl.laplacian.learner import LaplacianLearner
     from laprl.laplacian.objective import Objective
     from laprl.laplacian.objectives import AGDO, ALLO, GDO, GGDO
@@ -26,6 +27,7 @@ __all__ = [
     "Objective",
     "Rayleigh",
     "cosine_score",
+    "episode_pairs",
     "exact_spectrum",
     "load_run",
     "temporal_pairs",
@@ -42,6 +44,7 @@ HOMES = {
     "cosine_score": "laplacian.score",
     "exact_spectrum": "laplacian.spectrum",
     **dict.fromkeys(["temporal_pairs", "transition_pairs"], "laplacian.pairs"),
+    "episode_pairs": "laplacian.episodes",
     "load_run": "runs.finished",
 }
 

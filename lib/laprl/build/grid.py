@@ -74,5 +74,6 @@ def make_grid_learner(
         objective,
         lr=settings.encoder.lr,
         batch_size=None,
+        remember=False,  # A run calibrates on its replay buffer.
         seed=settings.seed,
     )

@@ -136,6 +136,7 @@ def make_learner(
         batch_size=None,
         max_grad_norm=settings.laplacian.max_grad_norm,
         moment_decay=settings.laplacian.moment_decay,
+        remember=False,  # A run measures its read-out on play of its own.
         chunk=128 if convolves and not on_gpu else 4096,
         seed=settings.seed,
     )

@@ -1,5 +1,6 @@
 """A weighted sample of a graph: its edges, and the nodes that carry the inner product."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
@@ -16,6 +17,14 @@ Weights = NDArray[np.float64]
 Batches = NDArray[np.bool_]
 """For each batch, which anchors are in it."""
 Form = Literal["distance_to_mean", "mean_distance"]
+
+
+class NoPairsError(ValueError):
+    """The data hold no two observations of one episode."""
+
+
+class TooFewPairsError(NoPairsError):
+    """The features could fit so few pairs exactly, so the pairs say nothing about the graph."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +82,9 @@ class Pairs:
     @cached_property
     def finite(self) -> bool:
         real = (leaf for leaf in leaves(self.observations) if leaf.is_floating_point())
-        return all(leaf.isfinite().all() for leaf in real) and bool(np.isfinite(self.weight).all())
+        # A NaN or an infinity shows in the extremes, and finding those copies nothing.
+        extremes = [float(end) for leaf in real if leaf.numel() for end in leaf.aminmax()]
+        return bool(np.isfinite(extremes).all() and np.isfinite(self.weight).all())
 
     def compact(self) -> Self:
         """The same sample with only the rows that it uses."""
@@ -120,17 +131,39 @@ class Pairs:
             restart=0.0,
         ).compact()
 
+    def subset(self, edges: Indices, anchors: Indices) -> Self:
+        """Keep some of the edges and anchors, by their positions. They stand for all of them."""
+        return replace(
+            self,
+            source=self.source[edges],
+            target=self.target[edges],
+            weight=self.weight[edges] * (len(self) / len(edges)),
+            anchors=self.anchors[anchors],
+            anchor_weight=self.anchor_weight[anchors],
+            groups=None if self.groups is None else self.groups[anchors],
+        )
+
     def halves(self) -> list[Self]:
-        """The edges and anchors of each half of the data, or nothing if it has no two halves."""
+        """Split the data into its two independent halves. If it has none, the list is empty."""
         if self.half is None:
             return []
-        parts = []
-        for which in range(2):
-            edges, anchors = self.half[self.source] == which, self.half[self.anchors] == which
-            kept = {name: getattr(self, name)[edges] for name in ("source", "target", "weight")}
-            kept |= {name: getattr(self, name)[anchors] for name in ("anchors", "anchor_weight")}
-            parts.append(replace(self, **kept, groups=None))
-        return parts if all(len(part) and len(part.anchors) for part in parts) else []
+        halves = self.half[self.source], self.half[self.anchors]
+        chosen = [[np.flatnonzero(half == which) for half in halves] for which in range(2)]
+        both = all(len(edges) and len(anchors) for edges, anchors in chosen)
+        return [self.subset(*kept) for kept in chosen] if both else []
+
+    def pieces(self, size: int) -> Iterator[Self]:
+        """Cut the data into pieces of about `size` rows, which take little memory to measure."""
+        rows = min(count(self.observations), 2 * len(self) + len(self.anchors))
+        number = min(-(-rows // size), len(self), len(self.anchors))
+        if number == 1 or self.restart:  # Restarts join every anchor to every other.
+            yield self
+            return
+        edges, anchors = (
+            np.array_split(ends.argsort(), number) for ends in (self.source, self.anchors)
+        )
+        for kept in zip(edges, anchors, strict=True):
+            yield self.subset(*kept).compact()
 
     def differences(self, features: Tensor) -> Tensor:
         """Rows R whose RᵀR is the Dirichlet matrix ⟨f_j, L f_k⟩, with the graph terms diagonal."""

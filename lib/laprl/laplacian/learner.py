@@ -1,44 +1,57 @@
-"""Train any encoder towards the Laplacian's smoothest eigenvectors."""
+"""The learner, which trains any encoder towards the Laplacian's smoothest eigenvectors."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from copy import deepcopy
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from laprl.laplacian import encoding
-from laprl.laplacian.adam import Adam
-from laprl.laplacian.arrays import Array, Observations, as_rows, as_tensor, chunks, count, each
+from laprl.laplacian.adam import make_adam, set_step
+from laprl.laplacian.arrays import Array, Observations, as_rows, as_tensor, chunks, each
 from laprl.laplacian.batch import Batch
-from laprl.laplacian.graph import Pairs
-from laprl.laplacian.moments import Moments, NotFiniteError
+from laprl.laplacian.collapse import warn_of_low_barrier
+from laprl.laplacian.encoding import Encoding, NotFiniteError, require_finite
+from laprl.laplacian.fitting import train_until_flat
+from laprl.laplacian.graph import Pairs, TooFewPairsError
+from laprl.laplacian.moments import Moments
 from laprl.laplacian.objective import Objective, missing_part
+from laprl.laplacian.readout import rayleigh_ritz
 from laprl.laplacian.recent import RecentAnchors
 
 STATE_FORMAT = 1
 AMPLE = 100_000
 """So many anchors cover the graph better than remembered ones would."""
+WATCHED = 16_384
+"""`fit` follows its progress on at most so many pairs."""
+DIAGNOSTICS = {"graph_term", "orthogonality_error", "effective_rank", "half_agreement", "barrier"}
+DIAGNOSTICS |= {"loss", "grad_norm", "effective_sample_size"}
 
 
 class LaplacianLearner:
-    """An encoder, its objective, Adam, and running moments for the Rayleigh–Ritz read-out.
+    """Train an encoder on pairs of observations, and read smooth, orthonormal features from it.
+
+    Train with `fit` on stored data, with `update` on each new rollout, or by adding `loss` to
+    your own. `features`, `eigenvalues` and `distance` are then ready at any time.
 
     Args:
         encoder: maps a batch of observations to (batch, dim), or to (batch, actions, dim) for
             discrete state-actions. With continuous ones it takes observations and actions.
-            Floats reach it in its own dtype, and integers unchanged. Its dropout layers are off.
+            Floats reach it in its own dtype, and integers unchanged. Its noise is switched off.
         objective: `Rayleigh`, `AGDO`, `ALLO`, `GDO`, `GGDO`, or an `Objective` of your own.
-        lr: Adam's step size. Assign to `learner.lr` to follow a schedule. Without one the learner
-            looks after itself: each tensor steps in proportion to its size, at a rate
-            that rises and then falls, and sampled anchors are pooled over recent updates.
+        lr: Adam's step size. Assign to `learner.lr` to follow a schedule. Without one, each
+            tensor steps in proportion to its size, at a rate that rises, falls and levels off,
+            and orthogonality is measured on observations pooled over recent updates.
         batch_size: an update that is given more pairs draws this many. None takes them all.
         max_grad_norm: clip the gradient to this norm.
-        moment_decay: the read-out averages about 1 / (1 − moment_decay) updates. By default
-            100, which without `lr` grows to a tenth of the updates so far, up to 500. For
-            `Rayleigh` it is always that tenth, from 10 up.
+        moment_decay: the features describe the data of about the last 1 / (1 − moment_decay)
+            updates. By default that is 100, which without `lr` grows to a tenth of the updates
+            so far, up to 500. For `Rayleigh` it is always that tenth, from 10 up.
+        remember: keep a copy of some recent pairs, on which the features are measured afresh
+            while the encoder still moves. It takes up to 64 MB, or 8·dim pairs if that is more.
+            Without it, the features lag behind the encoder until `calibrate` is called.
         chunk: the most rows to encode at once, where that does not change the result.
         seed: for drawing batches.
     """
@@ -52,6 +65,7 @@ class LaplacianLearner:
         batch_size: int | None = 1024,
         max_grad_norm: float | None = None,
         moment_decay: float | None = None,
+        remember: bool = True,
         chunk: int = 256,
         seed: int = 0,
     ) -> None:
@@ -64,118 +78,123 @@ class LaplacianLearner:
             raise ValueError("batch_size and chunk must be positive")
         if problem := missing_part(objective):
             raise TypeError(f"the objective {type(objective).__name__} {problem}")
-        self._like = self._parameters[0]
-        wide = self._like.new_zeros((), dtype=torch.promote_types(self._like.dtype, torch.float32))
-        self.encoder, self.objective = encoder, objective.to(wide)
+        like = self._parameters[0]
+        self._wide = like.new_zeros((), dtype=torch.promote_types(like.dtype, torch.float32))
+        self.encoder, self.objective = encoder, objective.to(self._wide)
         self._parameters += [p for p in objective.parameters() if p.requires_grad]
         self.lr, self.updates = lr, 0
         self._batch_size, self._max_grad_norm = batch_size, max_grad_norm
-        self._moment_decay, self._chunk, self._seed = moment_decay, chunk, seed
-        self._optimizer = Adam(self._parameters, lr)
+        self._moment_decay, self._remember, self._seed = moment_decay, remember, seed
+        self._encoding = Encoding(encoder, like, objective.dim, chunk)
+        self._optimizer = make_adam(self._parameters, lr)
         self._recent = RecentAnchors() if lr is None else None
-        self._moments, self._wide = Moments(objective.dim, wide, objective.whitens), wide
+        self._moments = Moments(self._encoding, self._wide, objective.whitens)
         self._shape: Any = None
         self._continuous = False
         self._last: dict[str, Tensor | float] = {}
         self._gradients: list[Tensor] = []
 
+    def fit(self, pairs: Pairs, *, max_updates: int = 20_000, progress: bool = True) -> Self:
+        """Train on `pairs` until more updates no longer help, and calibrate on all of them.
+
+        The step size is lowered whenever the eigenvalues stop falling. A warning says if
+        `max_updates` came first. `progress` shows one line that follows the training.
+        """
+        if not isinstance(pairs, Pairs):
+            raise TypeError("fit takes pairs: make them with laprl.episode_pairs(episodes)")
+        if pairs.sample_size < (least := 2 * self.objective.dim):
+            raise TooFewPairsError(f"fit needs at least {least} pairs; got {pairs.sample_size}")
+        rng = np.random.default_rng(self._seed)
+        sizes = len(pairs), len(pairs.anchors)
+        watched = pairs.subset(*(rng.choice(n, min(n, WATCHED), replace=False) for n in sizes))
+        train_until_flat(
+            lambda scale: self._step(pairs, None, pool=False, scale=scale),
+            lambda: rayleigh_ritz(*self._moments.measure([watched])[0][0])[0],
+            max_updates,
+            progress,
+        )
+        self.calibrate(pairs)
+        return self
+
     def update(self, pairs: Pairs, *, encoded: Tensor | None = None) -> None:
-        """Take one gradient step.
+        """Take one gradient step on `pairs`.
 
         `encoded` is the encoder's present output on every row of `pairs`, if it is at hand. The
         step then uses all the pairs, and back-propagates `chunk` rows at a time.
         """
-        batch, loss = self._evaluate(pairs, encoded)
-        for parameter in self._parameters:
-            parameter.grad = None
-        with self._full_precision():
-            loss.backward()
-        if encoded is not None:
-            assert batch.features.grad is not None
-            parts = chunks(pairs.observations, self._chunk), batch.features.grad.split(self._chunk)
-            for rows, gradient in zip(*parts, strict=True):
-                self._forward(rows, pairs.continuous).backward(gradient)
-
-        self._note(batch, loss, [p.grad for p in self._parameters if p.grad is not None])
-        if self._max_grad_norm is not None:
-            norm = torch.as_tensor(self._last_update()["grad_norm"])
-            nn.utils.clip_grads_with_norm_(self._parameters, self._max_grad_norm, norm)
-        self._optimizer.advance(self.lr, self.updates)
-        torch.clear_autocast_cache()  # It would hold the weights from before the step.
-        self._advance(batch)
+        self._step(pairs, encoded, pool=True, scale=1.0)
 
     def loss(self, pairs: Pairs) -> Tensor:
-        """The objective on `pairs`, differentiable, for an optimiser of your own to descend.
+        """Compute the objective on `pairs`, for an optimiser of your own to descend.
 
         The objective's variables, the read-out and the diagnostics advance as under `update`.
         Under `torch.no_grad()`, as in validation, nothing does.
         """
-        batch, loss = self._evaluate(pairs, remember=torch.is_grad_enabled())
+        batch, loss = self._evaluate(pairs, None, pool=torch.is_grad_enabled())
         if torch.is_grad_enabled():
             # The caller's backward pass needs the old buffers.
             for module in self.objective.modules():
                 for name, buffer in module.named_buffers(recurse=False):
                     setattr(module, name, buffer.clone())
             self._note(batch, loss, [])
-            self._advance(batch)
+            self._advance(batch, pairs)
         return loss
 
     def calibrate(self, pairs: Pairs | Iterable[Pairs]) -> None:
-        """Replace the running moments by those of the present encoder on all of `pairs`.
+        """Make the features exactly orthonormal on `pairs`, until the encoder next changes.
 
-        Data too large to hold at once may come in parts, which count equally.
+        Data too large to hold at once may come in parts, which count as if they were joined.
+        Fewer than 2·dim pairs raise a `TooFewPairsError`, and change nothing.
         """
-        moments = Moments(self.objective.dim, self._wide, self.objective.whitens)
-        for part in [pairs] if isinstance(pairs, Pairs) else pairs:
-            _require_finite(part)
-            features = self._encode(part.observations, part.continuous)
-            self._check_output(features, part)
-            with self._full_precision():
-                if not features.square().sum().isfinite():
-                    raise NotFiniteError("the encoder's output is not finite")
-                moments.add(Batch(part, features, []), 1.0, part.anchor_rows(features)[None])
-            self._learn_shape(part)
-        self._moments.replace(moments)
+        self._moments.calibrate(
+            map(self._shaped_by, [pairs] if isinstance(pairs, Pairs) else pairs)
+        )
 
     def encode(self, observations: Observations, actions: Array | None = None) -> Tensor:
-        """The encoder's raw output, detached. Any leading dimensions are batch dimensions.
+        """Give the encoder's raw output, detached. Any leading dimensions are batch dimensions.
 
         `actions` are for a learner of continuous state-actions.
         """
-        if self._shape is not None and self._continuous != (actions is not None):
-            raise ValueError(
-                f"this learner's nodes {'need' if self._continuous else 'take no'} actions"
-            )
-        given = (
-            observations if actions is None else {"observations": observations, "actions": actions}
-        )
-        shape = self._shape
-        shape = each(lambda o: as_tensor(o).shape[1:], given) if shape is None else shape
-        rows, batch = as_rows(given, shape)
-        output = self._encode(rows, actions is not None)
+        rows, batch = self._rows(observations, actions)
+        output = self._encoding.encode(rows, actions is not None)
         return output.reshape(*batch, *output.shape[1:])
 
     def features(self, observations: Observations, actions: Array | None = None) -> Tensor:
-        """Orthonormal features, detached and smoothest first. The first is the constant."""
-        output = self.encode(observations, actions)
-        with self._full_precision():
-            return output @ self.read_out().to(output)
+        """Give orthonormal features, detached and smoothest first. The first is the constant."""
+        output, matrix = self.encode(observations, actions), self._solution()[1]
+        with self._encoding.full_precision():
+            return output @ matrix.to(output)
+
+    def distance(self, observations: Observations, goal: Observations) -> Tensor:
+        """Give the commute-time distance from each observation to `goal`.
+
+        It is √Σ (uᵢ(s) − uᵢ(g))² / λᵢ, over all features but the constant. With every feature,
+        its square is the mean number of steps that a reversible walk takes from s to g and back.
+        `goal` is one observation, or a batch whose shape broadcasts against that of the others.
+        """
+        here, there = self.features(observations), self.features(goal)
+        if there.ndim > len(self._rows(goal, None)[1]) + 1:
+            raise ValueError("distance is between states, and this learner's nodes have actions")
+        # A missing feature is zero everywhere, and a graph in pieces has more than one zero.
+        eigenvalues = self.eigenvalues().nan_to_num(1).clamp(min=1e-12)
+        return ((here - there) / eigenvalues.sqrt())[..., 1:].norm(dim=-1)
 
     def read_out(self) -> Tensor:
-        """The d × d matrix that takes the encoder's output to the features."""
-        return self._moments.read_out()[1].clone()
+        """Give the d × d matrix that takes the encoder's output to the features."""
+        return self._solution()[1].clone()
 
     def eigenvalues(self) -> Tensor:
-        """The features' eigenvalues, rising from zero. NaN marks a dimension not yet learned."""
-        return self._moments.read_out()[0].to(self._wide, copy=True)
+        """Give the features' eigenvalues, rising from zero. NaN marks a missing dimension."""
+        return self._solution()[0].to(self._wide, copy=True)
 
     def diagnostics(self) -> dict[str, float]:
-        """Signs of health that need no ground truth; docs/metrics.md says what they cannot see."""
-        last = {"barrier": self.objective.barrier, **self._last_update()}
+        """Give signs of health that need no ground truth. docs/library.md defines them."""
+        barrier = {} if self.objective.whitens else {"barrier": self.objective.barrier}
+        last = barrier | self._last_update()
         return self._moments.diagnostics() | {name: float(value) for name, value in last.items()}
 
     def state_dict(self) -> dict[str, Any]:
-        """A copy of all that training changes, as tensors and plain values."""
+        """Copy all that training changes, as tensors and plain values."""
         state = {
             "format": STATE_FORMAT,
             "encoder": self.encoder.state_dict(),
@@ -201,7 +220,7 @@ class LaplacianLearner:
         self.encoder.load_state_dict(state["encoder"])
         self.objective.load_state_dict(state["objective"])
         automatic = state["recent"] is not None
-        self._optimizer = Adam(self._parameters, None if automatic else 1.0)
+        self._optimizer = make_adam(self._parameters, None if automatic else 1.0)
         self._optimizer.load_state_dict(deepcopy(state["optimizer"]))
         self._recent = RecentAnchors() if automatic else None
         if self._recent is not None:
@@ -210,6 +229,11 @@ class LaplacianLearner:
         self._last, self._gradients = dict(state["last"]), []
         self._shape, self._continuous = state["shape"], state.get("continuous", False)
         self.lr, self._seed, self.updates = state["lr"], state["seed"], state["updates"]
+
+    def _solution(self) -> tuple[Tensor, Tensor]:
+        eigenvalues, matrix = self._moments.read_out()
+        warn_of_low_barrier(eigenvalues, float(self.objective.barrier))
+        return eigenvalues, matrix
 
     def _differences(self, state: dict[str, Any]) -> Iterator[str]:
         if (dim := state["moments"].shape[-1]) != self.objective.dim:
@@ -223,19 +247,39 @@ class LaplacianLearner:
         if trained != len(self._parameters):
             yield f"it trains {trained} tensors, and this one {len(self._parameters)}"
 
-    def _evaluate(
-        self, pairs: Pairs, encoded: Tensor | None = None, remember: bool = True
-    ) -> tuple[Batch, Tensor]:
-        """The loss on a batch of `pairs`. If it refuses them, nothing has changed."""
-        _require_finite(pairs)
+    def _step(self, pairs: Pairs, encoded: Tensor | None, pool: bool, scale: float) -> None:
+        batch, loss = self._evaluate(pairs, encoded, pool)
+        for parameter in self._parameters:
+            parameter.grad = None
+        with self._encoding.full_precision():
+            loss.backward()
+        if encoded is not None:
+            assert batch.features.grad is not None
+            size = self._encoding.chunk
+            parts = chunks(pairs.observations, size), batch.features.grad.split(size)
+            for rows, gradient in zip(*parts, strict=True):
+                self._encoding.forward(rows, pairs.continuous).backward(gradient)
+
+        self._note(batch, loss, [p.grad for p in self._parameters if p.grad is not None])
+        if self._max_grad_norm is not None:
+            norm = torch.as_tensor(self._last_update()["grad_norm"])
+            nn.utils.clip_grads_with_norm_(self._parameters, self._max_grad_norm, norm)
+        set_step(self._optimizer, self.lr, self.updates, scale)
+        self._optimizer.step()
+        torch.clear_autocast_cache()  # It would hold the weights from before the step.
+        self._advance(batch, pairs)
+
+    def _evaluate(self, pairs: Pairs, encoded: Tensor | None, pool: bool) -> tuple[Batch, Tensor]:
+        """Compute the loss on a batch of `pairs`. If they are refused, nothing has changed."""
+        require_finite(pairs)
         seed = [self._seed, self.updates]
-        with self._drawn(pairs, seed, remember) if encoded is None else nullcontext(pairs) as pairs:
+        with self._drawn(pairs, seed, pool) if encoded is None else nullcontext(pairs) as pairs:
             if encoded is None:
-                features = self._forward(pairs.observations, pairs.continuous)
+                features = self._encoding.forward(pairs.observations, pairs.continuous)
             else:
                 features = encoded.detach().to(self._wide.dtype).requires_grad_()
-            self._check_output(features, pairs)
-            with self._full_precision():
+            self._encoding.check(features, pairs)
+            with self._encoding.full_precision():
                 loss = self.objective.loss(batch := Batch(pairs, features, seed))
             if not isinstance(loss, Tensor) or loss.numel() != 1:
                 raise TypeError(f"{type(self.objective).__name__}.loss must return one number")
@@ -244,7 +288,8 @@ class LaplacianLearner:
         return batch, loss.to(self._wide.dtype)
 
     @contextmanager
-    def _drawn(self, pairs: Pairs, seed: list[int], remember: bool) -> Iterator[Pairs]:
+    def _drawn(self, pairs: Pairs, seed: list[int], pool: bool) -> Iterator[Pairs]:
+        """Draw a batch. With `pool` its anchors join the recent ones, unless it then fails."""
         if (size := self._batch_size) is None:
             yield pairs.compact()
             return
@@ -252,7 +297,7 @@ class LaplacianLearner:
         anchored = not self.objective.whitens
         batch = pairs.sample(size, rng, anchored) if len(pairs) > size else pairs
         sampled = anchored and pairs.groups is not None and len(pairs.anchors) < AMPLE
-        if self._recent is None or not (sampled and remember):
+        if self._recent is None or not (sampled and pool):
             yield batch.compact()
             return
         undo = self._recent.add(pairs, rng)
@@ -266,60 +311,42 @@ class LaplacianLearner:
         fraction = batch.pairs.effective_fraction
         self._last = {"loss": loss.detach(), "effective_sample_size": fraction}
         self._gradients = gradients
-        self._learn_shape(batch.pairs)
+        self._shaped_by(batch.pairs)
 
-    def _advance(self, batch: Batch) -> None:
+    def _advance(self, batch: Batch, pairs: Pairs) -> None:
         window = min(max(self.updates / 10, 100), 500) if self.lr is None else 100
         if self.objective.whitens:  # It learns fast at first, and old moments would hold it back.
             window = min(max(self.updates / 10, 10), 500)
         decay = 1 - 1 / window if self._moment_decay is None else self._moment_decay
-        with self._full_precision(), torch.no_grad():
+        with self._encoding.full_precision(), torch.no_grad():
             self.objective.advance(batch)
-            self._moments.add(batch, decay)
-        self._last |= self.objective.logged
+            self._moments.add(batch, pairs if self._remember else None, decay)
+        for name, value in self.objective.logged.items():
+            self._last[f"objective_{name}" if name in DIAGNOSTICS else name] = value
         self.updates += 1
 
     def _last_update(self) -> dict[str, Tensor | float]:
-        """Its figures. The gradient's norm is taken when first asked for, which is seldom."""
+        """Give the last update's figures. The gradient's norm is seldom needed, so it waits."""
         if self._gradients:
             self._last["grad_norm"], self._gradients = nn.utils.get_total_norm(self._gradients), []
         return self._last
 
-    def _forward(self, rows: Observations, continuous: bool) -> Tensor:
-        """For a gradient. Dropout's noise would pass for roughness, so it is off."""
-        now_and_then = self.updates % 1000 == 0
-        watching = encoding.warning_of_noise(self._like.device) if now_and_then else nullcontext()
-        with encoding.evaluating(self.encoder, encoding.is_dropout), watching:
-            return encoding.call(self.encoder, self._like, rows, continuous)
-
-    def _encode(self, rows: Observations, continuous: bool) -> Tensor:
-        with torch.no_grad(), encoding.evaluating(self.encoder):
-            parts = chunks(rows, self._chunk)
-            output = [encoding.call(self.encoder, self._like, part, continuous) for part in parts]
-        torch.clear_autocast_cache()  # It would hand these gradient-free weights to an update.
-        return torch.cat(output)
-
-    def _full_precision(self) -> torch.autocast:
-        return torch.autocast(self._like.device.type, enabled=False)
-
-    def _learn_shape(self, pairs: Pairs) -> None:
+    def _shaped_by(self, pairs: Pairs) -> Pairs:
+        """Note what one observation looks like, to tell it from a batch of them later."""
         self._shape = each(lambda rows: tuple(rows.shape[1:]), pairs.observations)
         self._continuous = pairs.continuous
+        return pairs
 
-    def _check_output(self, features: Tensor, pairs: Pairs) -> None:
-        rows, dim, given = count(pairs.observations), self.objective.dim, tuple(features.shape)
-        expected: tuple[int, ...] = (rows, dim)
-        if pairs.actions is not None:
-            seen = max(int(pairs.actions.max()) + 1, given[1] if len(given) == 3 else 0)
-            expected = (rows, pairs.num_actions or seen, dim)
-        if given != expected:
-            axes = "batch, dim" if pairs.actions is None else "batch, actions, dim"
-            raise ValueError(f"encoder output: expected shape {expected} ({axes}), got {given}")
-
-
-def _require_finite(pairs: Pairs) -> None:
-    if not pairs.finite:
-        raise NotFiniteError("the pairs hold a NaN or an infinity; the learner is unchanged")
+    def _rows(self, given: Observations, actions: Array | None) -> tuple[Any, tuple[int, ...]]:
+        """Flatten the leading dimensions, and give their shape too."""
+        if actions is not None:
+            given = {"observations": given, "actions": actions}
+        if self._shape is None:
+            return as_rows(given, each(lambda rows: as_tensor(rows).shape[1:], given))
+        if self._continuous != (actions is not None):
+            need = "need" if self._continuous else "take no"
+            raise ValueError(f"this learner's nodes {need} actions")
+        return as_rows(given, self._shape)
 
 
 def _shapes(state: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:

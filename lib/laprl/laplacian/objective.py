@@ -46,7 +46,10 @@ class Objective(nn.Module):
             self.ascend(*errors)
 
     def log(self, **numbers: Tensor | float) -> None:
-        """Add numbers to the learner's diagnostics, and so to a run's metrics and tables."""
+        """Add numbers to the learner's diagnostics, and so to a run's metrics and tables.
+
+        A name that the learner or the run uses already gets the prefix `objective_`.
+        """
         self.logged |= {k: v.detach() if isinstance(v, Tensor) else v for k, v in numbers.items()}
 
     def error(self, rows: Rows) -> Errors:

@@ -37,8 +37,8 @@ class Asymmetric(Objective):
 class AGDO(Asymmetric):
     """Σ_i ⟨u_i, L u_i⟩ + b Σ_{k<j} ⟨u_j, ⟦u_k⟧⟩² + (b/2) Σ_i e_ii² (Ahmed et al., Eq. 7).
 
-    Feature i settles at squared norm 1 − λ_i/b, and at zero if λ_i ≥ b. Eigenvalues reach 2, so
-    keep the barrier above 2.
+    Feature i settles at squared norm 1 − λ_i/b, and at zero if λ_i ≥ b. Eigenvalues reach 2,
+    which is why the default barrier is higher.
     """
 
     def forward(self, graph: Terms, first: Matrix, second: Matrix) -> Tensor:

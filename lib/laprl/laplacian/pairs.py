@@ -1,5 +1,6 @@
-"""From trajectories to multi-hop pairs, under the behaviour policy or the uniform one."""
+"""Turn trajectories into the pairs of observations that a learner trains on."""
 
+import warnings
 from functools import partial
 from typing import Any, Literal, get_args
 
@@ -9,10 +10,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from laprl.laplacian.arrays import Array, Observations, as_tensor, each, leading_shape
-from laprl.laplacian.graph import Form, Indices, Pairs, Weights
+from laprl.laplacian.graph import Form, Indices, NoPairsError, Pairs, Weights
 
 BLOCK = 256
 """Steps after which a stretch of one trajectory counts as independent of the others."""
+Flags = NDArray[np.bool_]
+Times = Literal["all", "first"] | Flags
 
 
 def temporal_pairs(
@@ -20,6 +23,7 @@ def temporal_pairs(
     episode_ends: Array,
     *,
     autoreset: Literal["same_step", "next_step"] | None = None,
+    previous_ends: Array | None = None,
     hops: int = 1,
     hop_discount: float = 1.0,
     actions: Array | None = None,
@@ -30,18 +34,25 @@ def temporal_pairs(
     last_ratio: bool = False,
     clip: float | None = None,
     self_normalise: bool = False,
-    sources: Literal["all", "first"] = "all",
-    anchors: Literal["all", "first"] = "all",
+    sources: Times = "all",
+    anchors: Times = "all",
     copy: bool = True,
 ) -> Pairs:
-    """Join each observation to the next `hops` of its episode.
+    """Pair each observation of a rollout with the next `hops` of its episode.
 
     Args:
         observations: time × environment × …, or a dict of such arrays.
-        episode_ends: time × environment; true where the episode ended after that observation.
-        hops, hop_discount: hop k weighs hop_discount^k, normalised to sum to 1.
-        actions: if given, the nodes are state-actions. Discrete ones are time × environment.
-            Continuous ones are floats, with a last axis of their own.
+        episode_ends: time × environment; true where the step taken from that observation
+            terminated or truncated its episode.
+        autoreset: when an environment resets. After an end comes the next episode's first
+            observation ("same_step"), or the old one's last ("next_step", Gymnasium's default).
+            If it is left out, that observation is skipped, which is right for both.
+        previous_ends: the end flags of the step before this rollout, one for each environment.
+            Without them the first observation may be an episode's last, so it is skipped too,
+            except under "same_step".
+        hops, hop_discount: pairs k steps apart weigh hop_discount^k, normalised to sum to 1.
+        actions: if given, the graph's nodes are state-actions. Discrete actions are time ×
+            environment. Continuous ones are floats, with a last axis of their own.
         policy: "uniform" corrects the actions by importance sampling. It needs `num_actions`
             and `action_probs`, the probability that each action had when it was taken. States
             stay distributed as the behaviour policy visits them.
@@ -49,7 +60,8 @@ def temporal_pairs(
             Appendix D.2 ("mean_distance"), which is the graph's Dirichlet form.
         last_ratio: include the ratio of the target's own action, as Eq. 8 does. It has mean 1.
         clip, self_normalise: cap the importance weights; rescale each hop's to mean 1.
-        sources, anchors: start pairs at, and measure orthogonality on, every time or the first.
+        sources, anchors: where pairs start, and where orthogonality is measured: at "all" times,
+            at the "first", or where a time × environment array is true.
         copy: without it the pairs may share memory with `observations`, and change with them.
     """
     frames = each(as_tensor, observations)
@@ -59,15 +71,13 @@ def temporal_pairs(
             f"got {each(lambda values: tuple(values.shape), frames)}"
         )
     times, envs = shape = leading[0], leading[1]
+    _check_choice("autoreset", autoreset, ("same_step", "next_step", None))
     _check_choice("policy", policy, ("behaviour", "uniform"))
     _check_choice("form", form, get_args(Form))
-    _check_choice("sources", sources, ("all", "first"))
-    _check_choice("anchors", anchors, ("all", "first"))
     if not 1 <= hops < times:
         raise ValueError(f"hops must be from 1 to {times - 1} with {times} times, got {hops}")
     if not 0 < hop_discount <= 1 or (clip is not None and not clip > 0):
         raise ValueError("hop_discount must be in (0, 1], and clip must be positive")
-    ends = _per_step("episode_ends", episode_ends, shape).astype(bool)
     chosen, uniform = None if actions is None else as_tensor(actions), policy == "uniform"
     continuous = _is_continuous(chosen, shape, num_actions)
     if continuous and uniform:
@@ -76,14 +86,20 @@ def temporal_pairs(
     taken = None if chosen is None or continuous else _actions(chosen, shape, num_actions)
     log_ratio = _log_ratios(action_probs, shape, num_actions) if uniform else np.zeros(shape)
 
+    ends = _per_step("episode_ends", episode_ends, shape).astype(bool)
+    if autoreset != "same_step" and previous_ends is None:
+        previous_ends = _assumed_ends(envs, can_skip=hops < times - 1)
+    cuts, usable = _cuts(ends, autoreset, previous_ends)
+    may_start = _chosen_times("sources", sources, usable)
+    rows = np.flatnonzero(_chosen_times("anchors", anchors, usable))
+
     # Exclusive sums: entry t covers the steps before time t.
-    episode = np.cumsum(ends, 0) - ends
+    episode: Indices = np.cumsum(cuts, 0) - cuts
     log_before = np.cumsum(log_ratio, 0) - log_ratio
     log_until = log_before + log_ratio if last_ratio else log_before
     source, target, weight, shares, ratios = [], [], [], [], []
     for hop in range(1, hops + 1):
-        starts = 1 if sources == "first" else times - hop
-        start = np.flatnonzero(episode[:starts] == episode[hop : hop + starts])
+        start = np.flatnonzero(may_start[:-hop] & (episode[:-hop] == episode[hop:]))
         if len(start):
             end = start + hop * envs
             ratio = _ratios(log_until.flat[end] - log_before.flat[start], clip, self_normalise)
@@ -92,10 +108,12 @@ def temporal_pairs(
             shares.append(hop_discount**hop)
             weight.append(shares[-1] * ratio / len(start))
             ratios.append(ratio)
-    if not source:
-        raise NoPairsError("every episode ends after one observation, so there is no pair")
+    if not source or not len(rows):
+        hint = "" if autoreset == "same_step" else ": give autoreset or previous_ends to keep more"
+        raise NoPairsError(f"there is no pair of observations known to share an episode{hint}")
 
-    rows = np.arange(envs if anchors == "first" else times * envs)
+    stretch = _independent_stretches(times, envs)
+    groups = np.unique(stretch[rows], return_inverse=True)[1]
     return Pairs(
         observations=each(lambda values: _rows(values, copy), frames),
         source=np.concatenate(source),
@@ -103,13 +121,13 @@ def temporal_pairs(
         weight=np.concatenate(weight) / sum(shares),
         anchors=rows,
         anchor_weight=np.ones(len(rows)),
-        groups=_independent_groups(rows, envs) if len(rows) > 1 else None,
+        groups=groups if groups.any() else None,
         actions=taken,
         num_actions=num_actions,
         uniform_form=form if uniform and taken is not None else None,
         effective_fraction=effective_fraction(np.concatenate(ratios)),
         continuous=continuous,
-        half=_independent_groups(np.arange(times * envs), envs) % 2,
+        half=stretch % 2,
     )
 
 
@@ -123,11 +141,11 @@ def transition_pairs(
     action_probs: Array | None = None,
     num_actions: int | None = None,
 ) -> Pairs:
-    """Join each observation of a replay batch, or of a stored data set, to the one that followed.
+    """Pair each observation of a replay batch, or of a stored data set, with the one that followed.
 
-    Both are batch × …, or dicts of such arrays. `next_observations` must be what each step really
-    reached, and never the start of the next episode. State-action nodes need `next_actions` too,
-    except under the uniform policy. The other arguments are those of `temporal_pairs`.
+    Both are batch × …, or dicts of such arrays. `next_observations` are what the steps reached,
+    before any reset. State-action nodes need `next_actions` too, except under the uniform policy.
+    The other arguments are those of `temporal_pairs`.
     """
 
     def stack(name: str, first: Array, second: Array) -> Tensor:
@@ -159,13 +177,39 @@ def transition_pairs(
     )
 
 
-class NoPairsError(ValueError):
-    """The trajectories hold no two observations of one episode."""
-
-
 def effective_fraction(weights: Weights) -> float:
-    """Kish's effective sample size (Σw)²/Σw², as a fraction of the number of weights."""
+    """Measure how much of a weighted sample counts: Kish's (Σw)²/Σw², over the sample's size."""
     return float(weights.mean() ** 2 / np.square(weights).mean())
+
+
+def _assumed_ends(envs: int, can_skip: bool) -> Flags:
+    """Assume that every episode ended just before the rollout, if its first time can be spared."""
+    if not can_skip:
+        warnings.warn(
+            "the longest pairs need the first observation, which may be an episode's last, so a "
+            "reset may pass for a step: give autoreset='same_step' or previous_ends",
+            stacklevel=3,
+        )
+    return np.full(envs, can_skip)
+
+
+def _cuts(ends: Flags, autoreset: str | None, previous: Array | None) -> tuple[Flags, Flags]:
+    """Find the observations after which a reset may come, and those that can be used."""
+    if autoreset == "same_step" or previous is None:
+        return ends, np.ones_like(ends)
+    edge = np.ones_like(ends[:1])
+    before = _per_step("previous_ends", as_tensor(previous)[None], edge.shape).astype(bool)
+    late = np.vstack([before, ends[:-1]])
+    cuts = late if autoreset == "next_step" else late | ends
+    # An observation with no neighbour would pass for a separate part of the graph.
+    return cuts, ~(np.vstack([edge, cuts[:-1]]) & np.vstack([cuts[:-1], edge]))
+
+
+def _chosen_times(name: str, choice: Times, usable: Flags) -> Flags:
+    if not isinstance(choice, str):
+        return usable & _per_step(name, choice, usable.shape).astype(bool)
+    _check_choice(name, choice, ("all", "first"))
+    return usable if choice == "all" else usable & (usable.cumsum(0) == 1)
 
 
 def _rows(values: Tensor, copy: bool) -> Tensor:
@@ -190,14 +234,13 @@ def _ratios(log_weight: Weights, clip: float | None, self_normalise: bool) -> We
     return relative / relative.mean()
 
 
-def _independent_groups(rows: Indices, envs: int) -> Indices:
-    """Each environment is a group, cut into blocks of time if it is long or alone."""
-    times = len(rows) // envs
+def _independent_stretches(times: int, envs: int) -> Indices:
+    """Number each row's stretch: its environment, cut into blocks of time if long or alone."""
     blocks = max(times // BLOCK, 2 if envs == 1 else 1)
-    return rows // envs * blocks // times * envs + rows % envs
+    return (np.arange(times)[:, None] * blocks // times * envs + np.arange(envs)).ravel()
 
 
-def _per_step(name: str, values: Array, shape: tuple[int, int]) -> NDArray[Any]:
+def _per_step(name: str, values: Array, shape: tuple[int, ...]) -> NDArray[Any]:
     array = as_tensor(values).cpu().numpy()
     array = array[..., 0] if array.shape == (*shape, 1) else array  # As replay buffers keep them.
     if array.shape != shape:
@@ -224,6 +267,6 @@ def _log_ratios(probs: Array | None, shape: tuple[int, int], num_actions: int | 
     return -np.log(num_actions * array)
 
 
-def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+def _check_choice(name: str, value: str | None, choices: tuple[str | None, ...]) -> None:
     if value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")

@@ -6,14 +6,10 @@ import torch
 from torch import Tensor
 
 from laprl.laplacian.batch import Batch
+from laprl.laplacian.graph import TooFewPairsError
 from laprl.laplacian.objective import Objective
-from laprl.laplacian.pairs import NoPairsError
 
 RIDGE = 1e-6
-
-
-class TooFewPairsError(NoPairsError):
-    """The features could fit so small a batch exactly, and learn nothing."""
 
 
 class Rayleigh(Objective):

@@ -29,6 +29,19 @@ def rayleigh_ritz(
     return eigenvalues, rotation * torch.where(inner < 0, -1.0, 1.0)
 
 
+def relative_squares(changes: list[Tensor], moments: Tensor) -> list[float]:
+    """Measure changes to a stacked Dirichlet and Gram matrix, as a share of `moments` themselves.
+
+    Each is a sum of squares over all directions. The constant has next to no roughness to take a
+    share of, so it is measured as the next feature is.
+    """
+    values, rotation = rayleigh_ritz(*moments)
+    values = values.nan_to_num(1)
+    scaled = rotation / values.clamp(min=float(values[:2].max()) + 1e-12).sqrt()
+    bases = torch.stack([scaled, rotation])
+    return [float((bases.mT @ change @ bases).square().sum()) for change in changes]
+
+
 def agreement(first: Matrix, second: Matrix, gram: Matrix) -> Float[Tensor, " d"]:
     """The cosine between the features that two read-outs give for each index, or 0 for none."""
 

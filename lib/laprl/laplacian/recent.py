@@ -1,25 +1,29 @@
-"""Anchors remembered from recent updates, so that a short rollout suffices for an update."""
+"""Bounded copies of what recent updates saw: anchors for training, and pairs for the read-out."""
 
+from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from laprl.laplacian.arrays import Observations, count, each
+from laprl.laplacian.arrays import Observations, count, each, leaves
 from laprl.laplacian.graph import Pairs
 
 UPDATES, ROWS = 32, 64
 """How many updates are remembered, and how many anchors each adds to each of the two batches."""
+BLOCKS, BLOCK_PAIRS, MOST_BYTES = 64, 64, 64 * 2**20
+"""Pairs are remembered in so many blocks of so many, or of fewer if they would take more bytes."""
+ARRAYS = "source", "target", "weight", "anchors", "anchor_weight", "groups", "actions"
 
 
 class RecentAnchors:
-    """A few short trajectories cover the graph badly, and the noise in their constraint errors
-    swamps the graph term. Anchors from the last `UPDATES` rollouts cover it far better.
+    """Pool the anchors of the last `UPDATES` updates, so that a short rollout suffices for one.
 
-    Independent batches stay apart, so the product of their errors stays unbiased.
+    A few short trajectories cover the graph badly, and the noise in their constraint errors
+    swamps the graph term. Independent batches stay apart, so their product stays unbiased.
     """
 
     def __init__(self) -> None:
@@ -29,7 +33,7 @@ class RecentAnchors:
         self._added = 0
 
     def add(self, pairs: Pairs, rng: np.random.Generator) -> Callable[[], None]:
-        """Remember some of their anchors. The result undoes that."""
+        """Remember some anchors of `pairs`, and return a function that undoes it."""
         weights = pairs.anchor_weight * pairs.split(rng)[[0, -1]]
         rows = np.stack([rng.choice(pairs.anchors, ROWS, p=w / w.sum()) for w in weights])
         new = {"observations": each(lambda all_: all_[torch.from_numpy(rows)], pairs.observations)}
@@ -52,7 +56,7 @@ class RecentAnchors:
         return undo
 
     def anchored(self, pairs: Pairs, size: int, rng: np.random.Generator) -> Pairs:
-        """The edges of `pairs`, with two batches of `size` remembered anchors."""
+        """Give the edges of `pairs` two batches of `size` remembered anchors."""
         groups = np.arange(2).repeat(size)
         update = rng.integers(min(self._added, UPDATES), size=2 * size)
         drawn = torch.from_numpy((update * 2 + groups) * ROWS + rng.integers(ROWS, size=2 * size))
@@ -82,6 +86,45 @@ class RecentAnchors:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._observations, self._actions = state["observations"], state["actions"].cpu()
         self._halves, self._added = state.get("halves", self._halves).cpu(), state["added"]
+
+
+class RecentPairs:
+    """Keep a sample of recent pairs, on which the encoder can be measured as it now is."""
+
+    def __init__(self, dim: int, anchored: bool) -> None:
+        self.blocks: deque[Pairs] = deque(maxlen=BLOCKS)
+        self._dim, self._anchored, self._added = dim, anchored, 0
+
+    def add(self, pairs: Pairs, window: float) -> None:
+        """Copy blocks from `pairs`, at the rate that spreads them over `window` updates."""
+        rate = BLOCKS / min(self._added + 1, max(window, BLOCKS))
+        rng = np.random.default_rng(self._added)
+        self._added += 1
+        for _ in range(int(rate + rng.random())):
+            block = pairs.sample(self._block_size(pairs), rng, self._anchored)
+            copied = each(torch.clone, block.observations)  # The caller may reuse its buffer.
+            self.blocks.append(replace(block, observations=copied, half=None))
+
+    def _block_size(self, pairs: Pairs) -> int:
+        """Fit the limit on bytes, but keep at least eight pairs for each feature in all."""
+        row = sum(leaf[0].nbytes for leaf in leaves(pairs.observations))
+        affordable = MOST_BYTES // (BLOCKS * row * (4 if self._anchored else 2))
+        return max(min(BLOCK_PAIRS, affordable), 1 + 8 * self._dim // BLOCKS)
+
+    def state_dict(self) -> dict[str, Any]:
+        def plain(value: Any) -> Any:
+            return torch.from_numpy(value) if isinstance(value, np.ndarray) else value
+
+        names = [field.name for field in fields(Pairs)]
+        blocks = [{name: plain(getattr(block, name)) for name in names} for block in self.blocks]
+        return {"blocks": blocks, "added": self._added}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.blocks.clear()
+        for block in state["blocks"]:
+            arrays = {k: v.cpu().numpy() for k, v in block.items() if k in ARRAYS and v is not None}
+            self.blocks.append(Pairs(**block | arrays))
+        self._added = state["added"]
 
 
 def _check_shape(kept: Tensor, new: Tensor) -> None:

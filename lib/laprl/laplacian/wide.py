@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from laprl.laplacian import encoding
-from laprl.laplacian.arrays import chunks
 from laprl.laplacian.batch import Batch
+from laprl.laplacian.encoding import Encoding
 from laprl.laplacian.graph import Pairs
 from laprl.laplacian.readout import rayleigh_ritz
 
@@ -26,8 +25,9 @@ def wide_read_out(encoder: nn.Module, data: Pairs | Iterable[Pairs]) -> None:
     if not layers:
         raise ValueError("the encoder has no nn.Linear layer to set")
     layer, sums, total, size = layers[-1], torch.zeros(()), 0, 0.0
+    encoding = Encoding(encoder, layer.weight, layer.out_features, CHUNK)
     for pairs in [data] if isinstance(data, Pairs) else data:
-        hidden = _inputs(layer, encoder, pairs)
+        hidden = torch.cat(encoding.inputs_of(layer, pairs))
         if layer.bias is not None:
             hidden = nn.functional.pad(hidden, (0, 1), value=1.0)
         batch = Batch(pairs, hidden, [])
@@ -43,12 +43,3 @@ def wide_read_out(encoder: nn.Module, data: Pairs | Iterable[Pairs]) -> None:
     layer.weight[:found] = vectors[: layer.in_features, :found].T
     if layer.bias is not None:
         layer.bias[:found] = vectors[-1, :found]
-
-
-def _inputs(layer: nn.Linear, encoder: nn.Module, pairs: Pairs) -> Tensor:
-    seen: list[Tensor] = []
-    hook = layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
-    with hook, encoding.evaluating(encoder):
-        for rows in chunks(pairs.observations, CHUNK):
-            encoding.call(encoder, layer.weight, rows, pairs.continuous)
-    return torch.cat(seen)
