@@ -1,18 +1,23 @@
 # The study that `dvc repro` trains and reports. docs/settings.md lists every setting.
 study: quick
 
-# Where runs go. docs/scale.md describes Slurm.
+# Where runs go. docs/cluster.md describes every setting here.
 executor:
   kind: local # or slurm
-  workers: null # null: one a core, or runs_per_gpu on each GPU
-  runs_per_gpu: 1
+  workers: null # runs at a time on this machine; null is one for each core
+  runs_per_gpu: null # null is as many as fit on this machine, and one on Slurm
   slurm:
     partition: null
     account: null
+    qos: null
+    constraint: null
     gpus: 1
+    gpu_type: null # such as a100
     cpus: 8
     minutes: 720
+    max_jobs: null # the most that run at once
     setup: [] # shell lines, such as "module load cuda"
+    options: {} # any other sbatch options, such as {mail-type: FAIL}
 
 studies:
   # Both papers' whole experiments, far too short to learn from.
@@ -59,18 +64,38 @@ studies:
             1 episode: {buffer_episodes: 1}
             20 episodes: {buffer_episodes: 20}
 
-  # Both papers at full size. See `laprl study paper --dry-run` before you start it.
+  # Both papers at full size, beside untrained controls. Train `paper-pilot` first. docs/cluster.md
+  # leads from there to Table 1, and says which comparison decides each claim.
   paper:
     pqn:
       envs: [amidar, asterix, battle_zone, bowling, breakout, double_dunk, enduro, frostbite,
              jamesbond, kangaroo, kung_fu_master, name_this_game, phoenix, pong, qbert, riverraid,
              seaquest, skiing, space_invaders, tennis, time_pilot, tutankham, video_pinball]
       seeds: [0, 1, 2, 3, 4]
-      settings: {preset: paper, steps: 50_000_000, evaluation: {episodes: 100}}
+      settings: &full {preset: paper, steps: 50_000_000, evaluation: {episodes: 100}}
+      variants: &controls
+        L control: {method: "L:S-BP", label: "L:S-BP (whitened)", laplacian.control: whitened}
+        F control: {method: "F:S-BP", label: "F:S-BP (whitened)", laplacian.control: whitened}
+        UNI control: {method: "F:SA-UNI", label: "F:SA-UNI (whitened)", laplacian.control: whitened}
       shapley_episodes: 100
+      comparisons:
+        "L:S-BP − random play": {of: "L:S-BP"}
+        "L:S-BP − its control": {of: "L:S-BP", minus: "L:S-BP (whitened)"}
+        Laplacian-only − the rest:
+          of: ["L:S-BP", "L:SA-BP", "L:SA-UNI"]
+          minus: ["PQN:S", "PQN:S-2x", "PQN:SA", "PQN:SA-2x", "F:S-BP", "F:SA-BP", "F:SA-UNI"]
+        "F:S-BP − PQN:S": {of: "F:S-BP", minus: "PQN:S"}
+        "F:S-BP − PQN:S-2x": {of: "F:S-BP", minus: "PQN:S-2x"}
+        "F:S-BP − its control": {of: "F:S-BP", minus: "F:S-BP (whitened)"}
+        State-actions − states:
+          of: ["L:SA-BP", "PQN:SA", "PQN:SA-2x", "F:SA-BP"]
+          minus: ["L:S-BP", "PQN:S", "PQN:S-2x", "F:S-BP"]
+        "F:SA-UNI − PQN:SA": {of: "F:SA-UNI", minus: "PQN:SA"}
+        "F:SA-UNI − PQN:SA-2x": {of: "F:SA-UNI", minus: "PQN:SA-2x"}
+        "F:SA-UNI − its control": {of: "F:SA-UNI", minus: "F:SA-UNI (whitened)"}
     grid:
       seeds: [0, 1, 2, 3, 4]
-      settings: {preset: paper}
+      settings: &full_grid {preset: paper}
       experiments:
         fixed: &fixed
           maps: [GridRoom-1, GridMaze-11]
@@ -86,7 +111,7 @@ studies:
             PPO 0.2 to 0.01: {agent: ppo}
             VPG: {agent: vpg}
             DQN: {agent: dqn}
-        updates:
+        updates: &updates
           maps: [GridRoom-1]
           variants:
             1 a step: {updates_per_step: 1}
@@ -101,6 +126,27 @@ studies:
             50 episodes: {buffer_episodes: 50}
             400 episodes: {buffer_episodes: 400}
     report: {resamples: 50_000, improvement_resamples: 1000}
+
+  # One run of each column of `paper`, at its settings but with few steps. It shows whether the
+  # Laplacian branches learn, and `laprl study paper --dry-run` takes its pace from here.
+  paper-pilot:
+    note: "A pilot: one seed, with a small share of the steps. It cannot rank methods."
+    pqn:
+      envs: [pong]
+      seeds: [100]
+      settings: {<<: *full, steps: 5_000_000}
+      variants: *controls
+      shapley_episodes: 10
+    grid:
+      seeds: [100]
+      # As in `paper`, learning starts after a twentieth of the steps, so a step costs the same.
+      settings: {<<: *full_grid, steps: 10_000, learning_starts: 500}
+      experiments:
+        fixed: {<<: *fixed, maps: [GridRoom-1]}
+        online: {<<: *online, maps: [GridRoom-1]}
+        drift: *drift
+        updates: *updates
+        buffer: *buffer
 
   # The ten methods at the smallest size at which they learn. As in `pong`, use precision float32
   # on a CPU without bfloat16 instructions.

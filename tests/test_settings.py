@@ -150,12 +150,12 @@ def test_every_shipped_study_plans_and_its_settings_resolve_to_themselves(name):
 def test_the_paper_study_is_the_papers():
     jobs = plan(*PARAMS.find("paper"))
     status = laprl("study", "paper", "--dry-run")
-    assert "pqn: 1,150 planned; 0 in the tables" in status and "no pace is measured yet" in status
+    assert "pqn: 1,495 planned; 0 in the tables" in status and "no pace is measured yet" in status
     settings = jobs[0].settings
     assert (settings.steps, settings.rollout_size, settings.laplacian.dim) == (5e7, 4096, 512)
     grids = [job.settings for job in jobs if job.kind == "grid"]
     assert not any(any(s.remedies.model_dump().values()) or s.encoder.fourier for s in grids)
-    assert len(chains(jobs)) == 1150 + 5 * (4 + 8 + 3 + 3 + 3)  # ablations share their baseline
+    assert len(chains(jobs)) == 1495 + 5 * (4 + 8 + 3 + 3 + 3)  # ablations share their baseline
 
 
 def test_the_small_preset_alone_gives_laplacian_only_methods_their_own_settings():

@@ -40,10 +40,12 @@ SlurmdPidFile=$state/node.pid
 SlurmctldLogFile=$state/controller.log
 SlurmdLogFile=$state/node.log
 ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
+TaskPlugin=task/affinity
+GresTypes=gpu
 MpiDefault=none
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU=100
 SlurmdParameters=config_overrides
 SchedulerParameters=sched_interval=2,bf_interval=2
 MaxArraySize=3
@@ -51,10 +53,12 @@ PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
 SlurmctldParameters=preempt_send_user_signal
 ReturnToService=2
-NodeName=$host NodeAddr=127.0.0.1 CPUs=2 RealMemory=8000 State=UNKNOWN
+NodeName=$host NodeAddr=127.0.0.1 CPUs=2 RealMemory=8000 Gres=gpu:pretend:2 Features=fast State=UNKNOWN
 PartitionName=low Nodes=ALL Default=YES PriorityTier=1 State=UP
 PartitionName=high Nodes=ALL PriorityTier=2 State=UP
 CONF
+# Slurm hands out any device file as a GPU.
+printf 'Name=gpu Type=pretend File=%s\n' /dev/zero /dev/full >"$state/gres.conf"
 slurmctld
 slurmd
 for _ in $(seq 30); do

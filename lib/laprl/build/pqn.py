@@ -1,6 +1,5 @@
 """The objects that a PQN run's settings describe. Training and inspection both start here."""
 
-import logging
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -14,11 +13,10 @@ from laprl.agents.methods import METHODS
 from laprl.agents.mlp import FourierFeatures
 from laprl.agents.qnetwork import QNetwork
 from laprl.agents.rollout import Rollout
-from laprl.build.devices import NO_GPU_HINT, unusable_gpu
+from laprl.build.devices import choose_device
 from laprl.build.parts import make_encoder, make_world
 from laprl.envs.names import family
 from laprl.envs.vector import VectorEnv
-from laprl.settings.errors import UserError
 from laprl.settings.kinds import Laplacian, PQNSettings
 from laprl.settings.plugins import find_own_module
 
@@ -28,15 +26,10 @@ if TYPE_CHECKING:
 
 
 def make_device(settings: PQNSettings) -> torch.device:
-    """Choose CUDA if there is one, else the CPU. TF32 serves convolutions, never Gram matrices."""
-    automatic = "cuda" if torch.cuda.is_available() else "cpu"
-    device = torch.device(automatic if settings.device == "auto" else settings.device)
+    """Choose the run's device and prepare it. TF32 serves convolutions, never Gram matrices."""
+    device = torch.device(choose_device(settings))
     if device.type == "cuda":
-        if automatic == "cpu" or (device.index or 0) >= torch.cuda.device_count():
-            raise UserError(f"device {settings.device} is not available here; use auto or cpu")
         torch.cuda.set_device(device.index or 0)  # Where the events that time a run are recorded.
-    elif settings.device == "auto" and (problem := unusable_gpu()):
-        logging.getLogger(__name__).warning(f"{problem}, so this runs ON THE CPU; {NO_GPU_HINT}")
     torch.backends.cudnn.allow_tf32 = settings.precision != "float32"
     return device
 

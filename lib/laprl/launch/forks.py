@@ -1,4 +1,4 @@
-"""Kernels are forked from one process that has loaded PyTorch, which saves each of them seconds.
+"""Start kernels quickly, by forking them from one process that has already loaded PyTorch.
 
 That process imports none of the code in a run's identity: every kernel reads that afresh.
 """
@@ -7,13 +7,15 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable
-from multiprocessing import forkserver
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import forkserver, get_context
 from multiprocessing.context import ForkServerProcess
 from threading import Lock
-from typing import Any
+from typing import Any, TypeVar
 
 from laprl.runs.job import WAITING
 
+Result = TypeVar("Result")
 LONGEST_TMPDIR = 60
 """A socket's path has about 100 characters at most."""
 FOR_ALL = ["laprl.launch.warm", "ipykernel.kernelapp", "ipykernel.ipkernel", "ruamel.yaml"]
@@ -48,10 +50,25 @@ class Forked(ForkServerProcess):
 
 
 def fork(function: Callable[..., None], *arguments: Any) -> Forked:
+    """Start a process that calls the function, and return without waiting for it."""
     with _starting:  # Starting one process reaps the others, which is not safe across threads.
         process = Forked(target=function, args=arguments)
         process.start()
     return process
+
+
+def call(function: Callable[[], Result]) -> Result:
+    """Call a function in a process that then ends, so that the launcher never holds a GPU."""
+    warm_up(training=True)
+    context, environment = get_context("forkserver"), dict(os.environ)
+    with ProcessPoolExecutor(1, context, set_environment, (environment,)) as process:
+        return process.submit(function).result()
+
+
+def set_environment(variables: dict[str, str]) -> None:
+    """Replace the variables that a fork inherits, which date from the start of its parent."""
+    os.environ.clear()
+    os.environ.update(variables)
 
 
 def warm_up(training: bool) -> None:
@@ -73,5 +90,6 @@ def warm_up(training: bool) -> None:
 
 
 def socket_folder() -> str:
+    """Choose a temporary folder whose path is short enough for sockets."""
     folder = tempfile.gettempdir()
     return folder if len(os.fsencode(folder)) <= LONGEST_TMPDIR else "/tmp"

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM as a flag, so that launchers stop in good order."""
+"""Turn Ctrl-C and SIGTERM into a flag, so that a launcher can stop in good order."""
 
 import signal
 from collections.abc import Iterator

@@ -1,99 +1,103 @@
-"""Fan runs out over this machine's cores and GPUs."""
+"""Share one machine's cores and GPUs among many runs."""
 
 import logging
 import time
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
-from laprl.build.devices import NO_GPU_HINT, cores, unusable_gpu, visible_gpus
+from laprl.build.devices import NO_GPU_HINT, Gpu, find_gpus, unavailable
+from laprl.launch import forks
 from laprl.launch.execute import Outcome, execute, request_stop
 from laprl.launch.progress import Display
-from laprl.settings.errors import UserError
 from laprl.studies.jobs import Job
 from laprl.studies.params import Executor
 
 Chain = list[Job]
+"""A run, followed by its Shapley analysis if it has one."""
+BYTES_PER_RUN = 8 * 2**30
+"""The GPU memory that is set aside for each run, unless `runs_per_gpu` says how many fit."""
 log = logging.getLogger(__name__)
 
 
 class Slot(NamedTuple):
+    """A place for one run at a time."""
+
     threads: int
-    gpu: str | None
+    gpu: str
+    """The name of its GPU, which is empty if it has none."""
+    devices: tuple[str, ...]
+    """It takes the runs that ask for one of these devices, and prefers the earlier ones."""
 
 
-def slots(executor: Executor, chains: int, gpus: list[str], cores: int) -> list[Slot]:
-    """Make a slot for each worker, dividing the cores among them."""
-    automatic = min(len(gpus) * executor.runs_per_gpu, cores) or cores
-    count = max(min(executor.workers or automatic, chains), 1)
+def local_slots(
+    chains: list[Chain], executor: Executor, cores: int, needs_gpu: bool = False
+) -> list[Slot]:
+    """Try this machine's GPUs, and make the slots for the chains.
+
+    A run whose device is `auto` falls back on the CPU, unless the caller `needs_gpu`.
+    """
+    devices = Counter(chain[0].device for chain in chains)
+    gpus, problems = forks.call(find_gpus) if devices.keys() - {"cpu"} else ([], [])
+    offered = {"cpu", *(device for gpu in gpus for device in _devices_of(gpu))}
+    for device in sorted(devices.keys() - offered):
+        if device != "auto" or needs_gpu:
+            raise unavailable(device, problems)
+    outcome = "no run takes it" if gpus else "this trains ON THE CPU"
+    for problem in problems:
+        log.warning(f"{problem}, so {outcome}; {NO_GPU_HINT}")
+    return slots(executor, devices, gpus, cores)
+
+
+def slots(executor: Executor, devices: Counter[str], gpus: list[Gpu], cores: int) -> list[Slot]:
+    """Divide the cores and GPUs among runs, which `devices` counts by the device they ask for.
+
+    By default as many runs go at once as would without a GPU, so that a GPU only adds speed: the
+    runs that it has no room for take the CPU. With `workers` or `runs_per_gpu` set, they wait.
+    """
+    workers = executor.workers or cores
+    seats = _seats(executor, devices, gpus, workers)
+    overflow = min(devices["auto"], devices.total() - devices["cpu"] - len(seats))
+    if seats and (executor.workers or executor.runs_per_gpu):
+        overflow = 0
+    spare = max(workers - len(seats), 0)
+
+    def share(runs_on_cpu: int) -> int:
+        return max(cores // (len(seats) + min(runs_on_cpu, spare)), 1)
+
+    on_cpu, taken = overflow + devices["cpu"], ("auto", "cpu") if overflow else ("cpu",)
     return [
-        Slot(max(cores // count, 1), gpus[i % len(gpus)] if gpus else None) for i in range(count)
+        *(Slot(share(overflow), gpu.name, (*_devices_of(gpu), "cpu")) for gpu in seats),
+        *(Slot(share(on_cpu), "", taken) for _ in range(min(on_cpu, spare))),
     ]
-
-
-def lanes(executor: Executor, devices: list[str], gpus: list[str], cores: int) -> list[Slot]:
-    """Make slots on the GPUs for the runs that can use them, and others for the rest."""
-    for device in set(devices) - {"auto", "cpu"}:
-        if int(device.partition(":")[2] or 0) >= len(gpus):
-            cause = unusable_gpu() or f"PyTorch finds {len(gpus)} GPUs"
-            raise UserError(f"device {device} is not available: {cause}; use auto or cpu")
-    wanting = [device for device in devices if gpus and device != "cpu"]
-    used = [gpu for gpu in gpus if any(fits(device, gpu, gpus) for device in set(wanting))]
-    shared = slots(executor, len(wanting), used, cores) if wanting else []
-    covered = {slot.gpu for slot in shared}
-    named = {gpus[int(device[5:])] for device in wanting if ":" in device}
-    shared += [shared[0]._replace(gpu=gpu) for gpu in sorted(named - covered)]
-    if len(wanting) == len(devices):
-        return shared
-    left = max((executor.workers or cores) - len(shared), 1)
-    beside = executor.model_copy(update={"workers": left})
-    return shared + slots(beside, len(devices) - len(wanting), [], left if shared else cores)
-
-
-def fits(device: str, gpu: str | None, gpus: list[str]) -> bool:
-    """Say whether a run that asks for `device` may take a slot on `gpu`."""
-    if device == "cpu" or not gpus:
-        return gpu is None
-    return gpu == gpus[int(device[5:])] if ":" in device else gpu is not None
-
-
-def local_slots(chains: list[Chain], executor: Executor) -> tuple[list[Slot], list[str]]:
-    """Return this machine's slots for the chains, and its GPUs."""
-    devices = [chain[0].device for chain in chains]
-    gpus = visible_gpus() if set(devices) != {"cpu"} else []
-    free = lanes(executor, devices, gpus, cores())
-    if "auto" in devices and (problem := unusable_gpu()):
-        log.warning(f"{problem}, so this trains ON THE CPU; {NO_GPU_HINT}")
-    return free, gpus
 
 
 def run_locally(
     chains: list[Chain],
     free: list[Slot],
-    gpus: list[str],
     display: Display,
     stop: Event,
-    tick: Callable[[], None],
+    tick: Callable[[], None] = lambda: None,
 ) -> dict[Path, str]:
-    """Run the chains in order. The result gives the cause of each failure, by folder."""
-    queue = deque(chains)
-    running: dict[Future[Outcome], tuple[Chain, Slot]] = {}
+    """Run the chains in the `free` slots, and return the cause of each failure, by folder."""
+    queues: defaultdict[str, deque[Chain]] = defaultdict(deque)
+    for chain in chains:
+        queues[chain[0].device].append(chain)
+    running: dict[Future[Outcome], tuple[Chain, Slot, deque[Chain]]] = {}
     failures: dict[Path, str] = {}
     with ThreadPoolExecutor(len(free)) as threads:
-        while running or (queue and not stop.is_set()):
-            for slot in [] if stop.is_set() else list(free):
-                suitable = (i for i, c in enumerate(queue) if fits(c[0].device, slot.gpu, gpus))
-                if (place := next(suitable, None)) is not None:
-                    chain = queue[place]
-                    del queue[place]
+        while running or (any(queues.values()) and not stop.is_set()):
+            for slot in [] if stop.is_set() else sorted(free, key=lambda slot: not slot.gpu):
+                if queue := next((queues[name] for name in slot.devices if queues[name]), None):
+                    chain = queue.popleft()
                     free.remove(slot)
-                    gpu = None if ":" in chain[0].device else slot.gpu  # cuda:1 counts them all.
-                    running[threads.submit(execute, chain[0], slot.threads, gpu)] = chain, slot
+                    future = threads.submit(execute, chain[0], slot.threads, _shown(chain[0], slot))
+                    running[future] = chain, slot, queue
             for future in wait(running, 0.2, FIRST_COMPLETED).done:
-                (job, *rest), slot = running.pop(future)
+                (job, *rest), slot, queue = running.pop(future)
                 free.append(slot)
                 state, cause = future.result()
                 if state == "busy":
@@ -105,14 +109,39 @@ def run_locally(
                     queue.extendleft([rest] if rest else [])
                 elif not (state == "stopped" and stop.is_set()):
                     failures[job.folder] = cause
-                    for ended in (job, *rest):
-                        display.ended(ended, "failed" if ended is job else "skipped")
-            display.refresh([chain[0] for chain, _ in running.values()])
+                    display.failed([job, *rest])
+            display.refresh([chain[0] for chain, *_ in running.values()])
             tick()
             if stop.is_set():
                 display.say_once("stopping: each run finishes its round and saves it")
                 time.sleep(0.1)  # An attempt on another launcher's run has ended by now.
-                for future, (chain, _) in running.items():
+                for future, (chain, *_) in running.items():
                     if not future.done():
                         request_stop(chain[0])
     return failures
+
+
+def _shown(job: Job, slot: Slot) -> str | None:
+    """Choose a run's CUDA_VISIBLE_DEVICES. None shows it every GPU, as `cuda:1` needs."""
+    if ":" in job.device:
+        return None
+    return "" if job.device == "cpu" else slot.gpu
+
+
+def _devices_of(gpu: Gpu) -> tuple[str, ...]:
+    """List the values of the setting `device` that a GPU satisfies, the most particular first."""
+    return f"cuda:{gpu.number}", "cuda", "auto"
+
+
+def _seats(executor: Executor, devices: Counter[str], gpus: list[Gpu], workers: int) -> list[Gpu]:
+    """List a GPU once for each run that it will hold at a time, filling the GPUs evenly."""
+    named = [gpu for gpu in gpus if devices[f"cuda:{gpu.number}"]]
+    others = [gpu for gpu in gpus if gpu not in named and (devices["cuda"] or devices["auto"])]
+    given = executor.workers or executor.runs_per_gpu
+    seats = [
+        gpu
+        for taken in range(workers)
+        for gpu in named + others
+        if taken < (given or max(gpu.free_bytes // BYTES_PER_RUN, 1))
+    ]
+    return seats[: min(devices.total() - devices["cpu"], max(workers, len(named)))]

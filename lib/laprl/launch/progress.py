@@ -1,4 +1,4 @@
-"""One display for a whole study, fed by the runs' own files."""
+"""Show the progress of a whole study, which is read from the runs' own files."""
 
 import time
 from typing import Self
@@ -48,6 +48,7 @@ class Display:
             self.say(text)
 
     def refresh(self, running: list[Job]) -> None:
+        """Read how far the running jobs are, and show it."""
         for job in running:
             known = self._fraction[job.folder]
             self._fraction[job.folder] = max(known, store.read_progress(job.folder))
@@ -60,6 +61,11 @@ class Display:
         self._ended += 1
         if state != "done" or not self._console.is_terminal:
             self._log(f"{state}: {job.label}")
+
+    def failed(self, chain: list[Job]) -> None:
+        """Report that a chain's first job has failed, and that those after it are skipped."""
+        for position, job in enumerate(chain):
+            self.ended(job, "skipped" if position else "failed")
 
     def _log(self, text: str) -> None:
         self._logged = time.monotonic()

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from laprl.build.devices import cores
 from laprl.runs import store
 from laprl.runs.digests import digest
 from laprl.runs.locks import require_locks
@@ -38,17 +39,20 @@ def launch(
     from laprl.launch.progress import Display
 
     try_first(jobs)
-    free, gpus = pool.local_slots(work, executor) if executor.kind == "local" else ([], [])
+    if executor.kind == "slurm":
+        from laprl.launch import slurm
+
+        slurm.require_accepted(work, executor.slurm)
+    else:
+        free = pool.local_slots(work, executor, cores())
     require_locks(logs if executor.kind == "slurm" else work[0][0].folder)
     begin()
     todo = [job for chain in work for job in chain]
     with interruptions() as stop, Display(todo) as display:
         if executor.kind == "slurm":
-            from laprl.launch.slurm import run_on_slurm
-
-            failures = run_on_slurm(work, executor.slurm, logs, display, stop, tick)
+            failures = slurm.run_on_slurm(work, executor, logs, display, stop, tick)
         else:
-            failures = pool.run_locally(work, free, gpus, display, stop, tick)
+            failures = pool.run_locally(work, free, display, stop, tick)
     lines = [
         f"{job.label} failed: {failures[job.folder]} ({job.folder / store.NOTEBOOK})"
         for job in todo

@@ -1,12 +1,12 @@
-"""`laprl study`: choose the runs to train, and enter each in the tables as it ends."""
+"""Carry out `laprl study`: choose the runs to train, and enter each in the tables as it ends."""
 
 import logging
+import shutil
 import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
-from laprl.build.devices import cores
 from laprl.launch.execute import AGAIN
 from laprl.launch.runs import IncompleteError, launch, try_first
 from laprl.launch.status import status
@@ -15,12 +15,12 @@ from laprl.settings.errors import UserError
 from laprl.studies import pace, project
 from laprl.studies.jobs import Job
 from laprl.studies.params import Executor, Study
-from laprl.studies.plan import matching, plan
+from laprl.studies.plan import chains, matching, plan
 from laprl.studies.shelf import Shelf
 from laprl.studies.tables import Tables
 
 PATIENCE = 20
-"""However large the tables are, writing them takes one part in this of a launcher's time."""
+"""After writing the tables, a launcher waits this many times as long before it does so again."""
 log = logging.getLogger(__name__)
 
 
@@ -51,10 +51,13 @@ def run_study(
     todo = [job for job in chosen if not (job.done or row_will_do(job))]
     _announce_shared(jobs)
     _announce_stale(todo, tables, stale, shelf)
-    seconds = pace.estimate(jobs, {job.label: tables.row(job) or {} for job in jobs})
     if dry_run:
         try_first(todo)
-        return status(name, chosen, todo, tables, seconds, executor.workers or cores())
+        if executor.kind == "slurm" and shutil.which("sbatch"):
+            from laprl.launch.slurm import require_accepted
+
+            require_accepted(chains(todo), executor.slurm)
+        return status(tables, chosen, todo, executor)
 
     waiting, due = list(jobs), 0.0
 
@@ -73,6 +76,7 @@ def run_study(
                     enter()
             due = max(due, time.monotonic() + 0.5)
 
+    seconds = pace.seconds(name, todo)
     todo.sort(key=lambda job: -seconds.get(job.label, 0))  # The longest first, where that is known.
     try:
         launch(todo, executor, project.run_store(name) / "slurm", enter, now_and_then)
@@ -101,7 +105,7 @@ def check_marks(name: str, study: Study) -> None:
 
 
 def _announce_shared(jobs: list[Job]) -> None:
-    """Name labels that are one run. Grid experiments share their baselines on purpose."""
+    """Warn of columns whose settings come to the same. Separate grid experiments may share runs."""
     columns = defaultdict(set)
     for job in (job for job in jobs if job.kind != "shapley"):
         columns[job.folder, job.keys.get("experiment")].add(

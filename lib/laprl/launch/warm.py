@@ -1,4 +1,4 @@
-"""The first import of the process that kernels are forked from."""
+"""Prepare the process that kernels are forked from. It imports this module before any other."""
 
 import gc
 import signal

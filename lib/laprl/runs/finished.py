@@ -17,11 +17,11 @@ from laprl.agents.methods import METHODS
 from laprl.agents.qlambda import epsilon_greedy
 from laprl.agents.shapley import shapley_values
 from laprl.build.parts import make_world
-from laprl.build.pqn import make_envs, make_network
+from laprl.build.pqn import make_device, make_envs, make_network
 from laprl.envs.names import family
 from laprl.envs.vector import seeded
 from laprl.runs import sources, store
-from laprl.runs.networks import load_network
+from laprl.runs.networks import ExportedQNetwork, load_network
 from laprl.runs.raw import read_coordinates, read_raw
 from laprl.runs.tensors import load_state
 from laprl.runs.trust import Trust, require_module
@@ -54,6 +54,14 @@ class FinishedRun:
     network: Any
     """A PQN run's Q-network, or a grid run's encoder."""
     folder: Path = Path()
+
+    def best_device(self) -> torch.device:
+        """Choose a device here for a PQN run's network, whichever one it was trained on."""
+        assert isinstance(self.settings, PQNSettings)
+        exported = isinstance(self.network, ExportedQNetwork)  # Its graphs are tied to the CPU.
+        return make_device(
+            self.settings.model_copy(update={"device": "cpu" if exported else "auto"})
+        )
 
     @torch.no_grad()
     def features(self, observations: Any) -> torch.Tensor:

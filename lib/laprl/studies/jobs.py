@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from laprl.build.devices import wanted_device
 from laprl.runs import digests, sources, store
 from laprl.settings.errors import UserError
-from laprl.settings.kinds import RunSettings
+from laprl.settings.kinds import PQNSettings, RunSettings
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,10 @@ class Job:
 
     @property
     def device(self) -> str:
-        """The device that it asks for. Grid runs have no use for a GPU."""
-        return getattr((self.parent or self).settings, "device", "cpu")
+        """The device that it asks for. Grid runs have no use for a GPU, and analyses need none."""
+        if self.parent:
+            return "cpu" if self.parent.device == "cpu" else "auto"
+        return wanted_device(self.settings) if isinstance(self.settings, PQNSettings) else "cpu"
 
 
 def notebook_of(kind: str, own: object = None) -> Path:

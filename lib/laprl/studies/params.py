@@ -1,13 +1,14 @@
-"""params.yaml: the studies, and where they run."""
+"""Read and check params.yaml, which lists the studies and says where they run."""
 
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from laprl.agents.methods import METHODS
 from laprl.settings.errors import UserError, choose
@@ -47,7 +48,7 @@ class Section(Schema):
 
 
 class Column(NamedTuple):
-    """A variant, at one point of a sweep."""
+    """One column of a study's tables: a method or a variant, at one point of the sweep."""
 
     variant: str
     overrides: dict[str, Any]
@@ -82,11 +83,13 @@ def _shown(value: object) -> str:
 
 
 class Swept(Section):
+    """A part of a study whose columns are its variants, at every point of its sweep."""
+
     settings: Overrides = {}  # noqa: RUF012
     variants: Variants = {}  # noqa: RUF012
-    """Further columns, by name. Each gives its settings, and may give a `label` for the tables."""
+    """Each variant adds a column, with settings of its own and, if it likes, a `label`."""
     sweep: Sweep = {}  # noqa: RUF012
-    """Lists of values. Every method and variant runs at every combination of them."""
+    """Every method and variant runs at every combination of these settings' values."""
 
     def bases(self) -> list[tuple[str, dict[str, Any]]]:
         return list(self.variants.items()) or [("", {})]
@@ -119,10 +122,12 @@ class Comparison(Section):
 
     of: Annotated[Names, Field(min_length=1)]
     minus: Names = Field(default_factory=list)
-    """With none, random play."""
+    """If this is empty, the comparison is with random play."""
 
 
 class PQNStudy(Swept):
+    """The PQN runs of a study: every column in every environment, with every seed."""
+
     USUAL: ClassVar = "F:SA-UNI"
     """The method of a variant that names none."""
 
@@ -158,9 +163,11 @@ class FeatureStudy(PQNStudy):
 
 
 class Experiment(Swept):
+    """Grid runs that are compared with one another, on each of some maps."""
+
     maps: Annotated[Names, Field(min_length=1)]
     seeds: Seeds | None = None
-    """In place of the study's."""
+    """These replace the study's seeds."""
 
     @model_validator(mode="after")
     def _named(self) -> Self:
@@ -187,7 +194,7 @@ class Report(Section):
 
 class Study(Section):
     note: Annotated[str, BeforeValidator(lambda text: text or "")] = ""
-    """Said in every caption."""
+    """Every caption of the reports repeats this."""
     keep_stale: bool = False
     """Finished runs stay, and unfinished ones go on, although the code has changed."""
     trust: bool = False
@@ -217,7 +224,11 @@ class Study(Section):
         return [*self.reports] or [part for part, runs in held.items() if runs]
 
     def swept(self) -> dict[str, list[dict[str, Any]]]:
-        """List for the reports each label's swept `setting`, its value `at`, and its `line`."""
+        """Describe the sweeps, so that a report can draw the score against each swept setting.
+
+        An entry names a column, a `setting`, the value that it is `at`, and the `line` that joins
+        the columns which differ only in that setting.
+        """
 
         def points(column: Column) -> Iterator[tuple[str, dict[str, Any]]]:
             for key, value in column.point.items():
@@ -244,27 +255,106 @@ class Study(Section):
         return {"sweeps": pqn, "grid_sweeps": grid}
 
 
+def _one_line(text: str) -> str:
+    if not text.isprintable():
+        raise ValueError(f"expected one line of text, got {text!r:.60}")
+    return text
+
+
+def _option_name(given: str) -> str:
+    """Check the name of an sbatch option, and spell it as sbatch does, without the dashes."""
+    name = given.removeprefix("--").replace("_", "-")
+    if not re.fullmatch(r"[a-z][a-z0-9-]+", name):
+        raise UserError(f"{given!r} is not the long name of an sbatch option, such as mail-type")
+    for reserved, reason in RESERVED_OPTIONS.items():
+        if reserved.startswith(name):  # sbatch accepts abbreviations.
+            raise UserError(f"--{reserved} cannot be passed to sbatch: {reason}")
+    return name
+
+
+def _sbatch_options(options: dict[str, Any]) -> dict[str, Any]:
+    checked = {}
+    for name, value in options.items():
+        if isinstance(value, list | dict):
+            raise UserError(f"{name} takes one value; join several with commas")
+        is_flag = value is None or isinstance(value, bool)
+        checked[_option_name(name)] = value if is_flag else _one_line(str(value))
+    return checked
+
+
+RESERVED_OPTIONS = {
+    "time": "set slurm.minutes instead",
+    "cpus-per-task": "set slurm.cpus instead",
+    "cpus-per-gpu": "set slurm.cpus instead",
+    "signal": "set slurm.warning_seconds instead",
+    "array": "set slurm.array_size or slurm.max_jobs instead",
+    "job-name": "laprl finds its jobs by their name",
+    "clusters": "set the variable SLURM_CLUSTERS instead, so that squeue looks there too",
+    **dict.fromkeys(["nodes", "ntasks"], "a job is one task on one node"),
+    **dict.fromkeys(["requeue", "no-requeue"], "a job is requeued to go on after its time limit"),
+    **dict.fromkeys(["output", "error", "chdir"], "laprl chooses a job's folders"),
+    **dict.fromkeys(
+        ["wrap", "wait", "parsable", "quiet", "test-only"], "laprl must see its job submitted"
+    ),
+}
+Line = Annotated[str, AfterValidator(_one_line)]
+SbatchOptions = Annotated[Overrides, AfterValidator(_sbatch_options)]
+
+
 class Slurm(Section):
-    partition: str | None = None
-    cpu_partition: str | None = None
-    """For runs that take no GPU, if not `partition`."""
-    account: str | None = None
+    """What each job asks of a Slurm cluster. docs/cluster.md describes every setting."""
+
+    GPU_COUNTS: ClassVar = {"gpus", "gpus-per-node", "gpus-per-task"}
+    """The sbatch options that ask for GPUs in place of --gres."""
+
+    partition: Line | None = None
+    cpu_partition: Line | None = None
+    """The partition of the runs that take no GPU, if it is another."""
+    account: Line | None = None
+    qos: Line | None = None
+    constraint: Line | None = None
     gpus: Whole = 1
+    gpu_type: Line | None = None
     cpus: Count = 8
     memory_gb: Positive | None = 16
     minutes: Annotated[Count, Field(ge=2)] = 720
     warning_seconds: Count = 90
-    """How long before the time limit a run checkpoints and requeues."""
-    setup: Names = []  # noqa: RUF012
+    """A run saves its checkpoint and is requeued this long before the time limit."""
+    max_jobs: Count | None = None
+    """At most this many jobs run at once."""
     array_size: Count = 500
+    setup: Names = []  # noqa: RUF012
+    """Shell lines that each job runs first."""
+    options: SbatchOptions = {}  # noqa: RUF012
+    """Any other options of sbatch, by their long names."""
+    cpu_options: SbatchOptions = {}  # noqa: RUF012
+    """Options that differ for the runs that take no GPU. None leaves one out."""
+
+    @model_validator(mode="after")
+    def _gpus_agree(self) -> Self:
+        if self.gpu_type and not self.gpus:
+            raise UserError(f"gpu_type is {self.gpu_type}, but gpus is 0")
+        for name in sorted(self.options.keys() & self.GPU_COUNTS):
+            if str(self.options[name]).rpartition(":")[2] != str(self.gpus):
+                raise UserError(f"options.{name} must ask for as many GPUs as gpus, {self.gpus}")
+            if self.gpu_type:
+                raise UserError(f"options.{name} replaces gpu_type; give the type there, as TYPE:N")
+        return self
 
 
 class Executor(Section):
+    """Where the runs of a study go, and how many of them go at once."""
+
     kind: Literal["local", "slurm"] = "local"
     workers: Annotated[Count, Field(le=1024)] | None = None
-    """None is one a core, or `runs_per_gpu` a GPU."""
-    runs_per_gpu: Count = 1
+    """The number of runs at a time on this machine. None is one for each core."""
+    runs_per_gpu: Count | None = None
+    """None is as many as its memory allows on this machine, and one on Slurm."""
     slurm: Slurm = Slurm()
+
+    def runs_in_a_job(self) -> int:
+        """Count the runs that share a Slurm job which has GPUs."""
+        return max((self.runs_per_gpu or 0) * self.slurm.gpus, 1)
 
     @model_validator(mode="after")
     def _time_to_train(self) -> Self:
