@@ -48,6 +48,9 @@ class Pretend(TorchFunctionMode):
             return (DEVICE, *parsed[1:]) if there else parsed
         if name in UNCHECKED:
             return function(*args, **kwargs)
+        if name == "__deepcopy__":
+            copy = function(*args, **kwargs)
+            return _mark(copy) if there else copy
         if name in ("to", "cpu"):
             return self._move(*args, *["cpu"] * (name == "cpu"), **kwargs)
         if name == "copy_":
@@ -60,11 +63,7 @@ class Pretend(TorchFunctionMode):
         tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
         used = any(map(on_device, tensors))
         if name in ("__getitem__", "__setitem__"):
-            index = [leaf for leaf in tree_leaves(args[1]) if on_device(leaf)]
-            if index and not there:
-                raise RuntimeError("a cuda index into a cpu tensor")
-            if any(part.dtype == torch.bool for part in index):
-                self._wait()
+            self._check_index(*args)
             used = there
         elif used and any(tensor.ndim and not on_device(tensor) for tensor in tensors):
             raise RuntimeError(f"{name}: expected all tensors to be on the same device")
@@ -73,10 +72,24 @@ class Pretend(TorchFunctionMode):
             self._wait()
         if (asked := kwargs.get("device")) is not None:
             used, kwargs["device"] = self._is_cuda(asked), "cpu"
+            if name in ("tensor", "as_tensor") and used != there:
+                self._wait()
         result = function(*args, **kwargs)
         if asked is not None and tensors and result is tensors[0] and used != there:
             result = result.clone()  # as_tensor would hand back the very same storage.
         return _mark(result) if used else result
+
+    def _check_index(self, tensor, index, value=None):
+        arrays = [part for part in tree_leaves(index) if getattr(part, "ndim", 0)]
+        if not on_device(tensor) and any(map(on_device, arrays)):
+            raise RuntimeError("a cuda index into a cpu tensor")
+        # An index from the CPU is copied over first, and a mask's values decide the result's size.
+        if on_device(tensor) and any(not on_device(a) or a.dtype == torch.bool for a in arrays):
+            self._wait()
+        if getattr(value, "ndim", 0) and on_device(value) != on_device(tensor):
+            if arrays:
+                raise RuntimeError("index_put: expected all tensors to be on the same device")
+            self._wait()
 
     def _move(self, tensor, *args, **kwargs):
         was = target = on_device(tensor)
@@ -105,6 +118,9 @@ class Pretend(TorchFunctionMode):
     def _wait(self):
         frame = sys._getframe()
         while frame.f_code.co_filename.startswith(NOT_CALLERS):
+            # This moves its factor to the gradients' device, which it learns unseen, in C++.
+            if frame.f_code.co_filename.endswith("clip_grad.py"):
+                return
             frame = frame.f_back
         self.waits[f"{Path(frame.f_code.co_filename).name}:{frame.f_code.co_name}"] += 1
 

@@ -16,7 +16,9 @@ from laprl.launch.execute import Outcome
 from laprl.launch.progress import Display
 from laprl.launch.slurm import options_for
 from laprl.settings.errors import UserError
+from laprl.settings.kinds import ShapleySettings
 from laprl.settings.resolve import resolve_pqn
+from laprl.studies.jobs import Job
 from laprl.studies.params import Executor, Slurm
 from laprl.studies.single import single
 
@@ -97,6 +99,15 @@ def test_with_one_gpu_every_core_has_a_run(cards, monkeypatch, env, runs_per_gpu
         free = pool.local_slots(chains, Executor(runs_per_gpu=runs_per_gpu), cores=4)
     assert pool.run_locally(chains, free, Display(jobs), Event()) == {}
     assert sorted(seen) == sorted(shown)
+
+
+def test_the_analysis_of_a_run_from_a_gpu_needs_none(cards):
+    run = single("pqn", {"device": "cuda:1"})
+    analysis = Job("analysis", ShapleySettings(episodes=1), Path("analysis"), parent=run)
+    with cards():
+        assert [slot.gpu for slot in pool.local_slots([[analysis]], Executor(), 2)] == [""]
+    with cards("A100"):
+        assert [slot.gpu for slot in pool.local_slots([[analysis]], Executor(), 2)] == ["0"]
 
 
 def test_a_card_without_kernels_is_named_before_training(cards, caplog, monkeypatch):
