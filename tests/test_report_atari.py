@@ -89,6 +89,7 @@ def test_what_is_left_out_is_said(study):
     for words in ("odd breakout 0", "breakout is left out", "Own-v0 has no reference", "1 of 10 "):
         assert words in notes
     assert "| breakout | 1.00†‡ | missing |" in table1
+    assert "widened for methods with fewer than 5 seeds" in aggregates
     for words in ("8,192 steps", "2 to 3 seeds", "Too short.", "Own-v0, breakout", "Incomplete"):
         assert words in aggregates
 

@@ -69,6 +69,14 @@ def test_labels_of_one_run_are_said_to_be_one_run(tmp_path):
     assert said in results.aggregate_caption()
 
 
+def test_stale_runs_are_named_by_seed_unless_all_are_stale(tmp_path):
+    for marks, said in {(0, 1): "A on pong, seed 1", (1, 1): "every run of A"}.items():
+        runs = [run("A", "pong", seed, 1, stale=mark) for seed, mark in enumerate(marks)]
+        results = load_results(study=make_study(tmp_path, runs=runs))
+        assert results.notes() == [f"Stale: {said}."]
+        assert f"Stale: {sum(marks)} of 2 runs" in results.aggregate_caption()
+
+
 def test_a_studys_own_references_are_used_and_never_called_human(elsewhere):
     folder = make_study(Path("results/s"), runs=[run("A", "Own-v0", 0, 30), run("A", "pong", 0, 0)])
     assert load_results(study=folder).scale == "Human-normalised score"

@@ -33,11 +33,14 @@ def notes(
 
 
 def stale_notes(runs: pd.DataFrame, label: str, within: list[str], subject: str = "") -> list[str]:
-    """Return a sentence for each group of stale runs, which names its seeds."""
+    """Return a sentence for each group of stale runs, which names its seeds, or one for all."""
+    if len(runs) and (runs["stale"] != 0).all():
+        return [f"Stale: {subject}every run of {listed(list(runs[label].unique()))}."]
     groups = runs[runs["stale"] != 0].groupby([label, *within], sort=False)["seed"]
+    seeds = {key: ", ".join(map(str, group.unique())) for key, group in groups}
     return [
-        f"Stale: {subject}{name} on {', '.join(place)}, seed {', '.join(map(str, seeds.unique()))}."
-        for (name, *place), seeds in groups
+        f"Stale: {subject}{name} on {', '.join(reversed(place))}, seed {numbers}."
+        for (name, *place), numbers in seeds.items()
     ]
 
 

@@ -78,7 +78,8 @@ def by_family(rows: pd.DataFrame) -> pd.DataFrame:
     methods = list(rows["method"].unique())
     family = {name: title for title, own in FAMILIES.items() for name in own if name in methods}
     others = [name for name in methods if name not in METHODS]
-    family |= {name: f"Others {place // 4 + 1}" for place, name in enumerate(others)}
+    for place, name in enumerate(others):
+        family[name] = f"Others {place // 4 + 1}" if others[4:] else "Others"
     order = pd.DataFrame({"method": list(family), "family": list(family.values())})
     return labelled((order if methods[4:] else order.assign(family="")).merge(rows))
 
