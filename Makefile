@@ -10,6 +10,8 @@ repro: $(READY)
 	@# A ZIP download is no git repository.
 	@test -e .git || { $(RUN) dvc config --local core.no_scm true; }
 	$(RUN) dvc repro
+	@# dvc.lock holds digests of this machine's timings. It goes, unless you have committed it.
+	@test ! -e .git || git clean --force --quiet dvc.lock
 
 test: $(READY)
 	$(RUN) ruff check . && ruff format --check . && mypy
@@ -39,7 +41,7 @@ figures: $(READY)
 	$(RUN) laprl report --study quick --part theory --out results/theory
 
 lab: $(READY)
-	$(RUN) OMP_WAIT_POLICY=$${OMP_WAIT_POLICY:-PASSIVE} jupyter lab notebooks
+	$(RUN) jupyter lab notebooks
 
 bench: $(READY)
 	$(RUN) python benchmarks/bench.py

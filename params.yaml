@@ -217,7 +217,7 @@ studies:
       shapley_episodes: 0
 
   # The ten methods like for like, beside the whitened objective and the untrained control.
-  # docs/minatar.md says which comparison decides each claim.
+  # Its comparisons decide the verdicts in docs/results.md.
   minatar:
     pqn:
       envs: ["minatar:asterix", "minatar:breakout", "minatar:freeway", "minatar:seaquest",
@@ -278,6 +278,18 @@ studies:
         "Frozen: ALLO − control": {of: "L:S-BP (frozen)", minus: "L:S-BP (frozen whitened)"}
         "Frozen: Rayleigh − control":
           {of: "L:S-BP (frozen Rayleigh)", minus: "L:S-BP (frozen whitened)"}
+
+  # The worked example of docs/own-ideas.md. Its weight is a first guess, and nothing is tuned.
+  auxiliary:
+    pqn:
+      envs: ["minatar:breakout"]
+      methods: ["PQN:S"]
+      seeds: [0, 1, 2, 3, 4]
+      settings: {steps: 512_000, log_points: 25, evaluation: {max_steps: 5000}}
+      variants:
+        aux: {method: "PQN:S", label: Aux, notebook: notebooks/auxiliary_loss.ipynb, extra.weight: 0.1}
+      comparisons:
+        "Aux − PQN:S": {of: Aux, minus: "PQN:S"}
 
   # The defaults for classic control.
   cartpole:
