@@ -24,7 +24,7 @@ class Uniform:
         self.observations, self.period = observations, period
 
     def policy(self, progress: float) -> Weights:
-        """π(a|s), states × actions, before slip."""
+        """Return the probability of each action before slip, as states × actions."""
         return np.full((len(self.observations), ACTIONS), 1 / ACTIONS)
 
     def remember(self, steps: Steps) -> None:
@@ -169,7 +169,7 @@ class DQN(Uniform):
 
 
 def monte_carlo_returns(steps: Steps, values: np.ndarray, gamma: float) -> np.ndarray:
-    """G_t = r_t + γ·G_{t+1}, bootstrapped from `values` at a time limit and at the last step."""
+    """Return G_t = r_t + γ·G_{t+1}, using `values` at a time limit and after the last step."""
     returns, later = np.zeros_like(steps.reward), values[steps.successor[-1]]
     for t in reversed(range(len(returns))):
         later = steps.reward[t] + gamma * (values[steps.successor[t]] if steps.cut[t] else later)
@@ -182,10 +182,10 @@ def clip_range(clip: tuple[float, float] | None, progress: float) -> float:
 
 
 def surrogate(ratio: Tensor, advantage: Tensor, width: float) -> Tensor:
-    """E[min(ratio·A, clip(ratio, 1 ± width)·A)]."""
+    """Return PPO's clipped objective, E[min(ratio·A, clip(ratio, 1 ± width)·A)]."""
     return torch.minimum(ratio * advantage, ratio.clamp(1 - width, 1 + width) * advantage).mean()
 
 
 def policy_drift(before: Weights, after: Weights) -> float:
-    """δ = max_s Σ_a |π′(a|s) − π(a|s)|, as in Assumption 4.2."""
+    """Measure how far a policy moved: max_s Σ_a |π′(a|s) − π(a|s)| (Assumption 4.2)."""
     return float(np.abs(after - before).sum(1).max())

@@ -16,7 +16,7 @@ RESOLVED = 0.97
 
 
 def true_spectrum(world: GridWorld, policy: Floats, dim: int, hop_discount: float = 0) -> Spectrum:
-    """The spectrum of P̂, which restarts uniformly once an episode on average.
+    """Return the exact spectrum of the policy's chain P̂, which restarts about once an episode.
 
     Geometric hops learn another operator, the mixture (1 − γ) Σ_k γ^(k−1) P̂^k.
     """
@@ -29,13 +29,13 @@ def true_spectrum(world: GridWorld, policy: Floats, dim: int, hop_discount: floa
 
 
 def repeated(spectrum: Spectrum, times: int) -> Spectrum:
-    """The spectrum over `times` pictures of each state, so that their noise counts as error."""
+    """Repeat a spectrum for `times` pictures of each state, so that noise counts as error."""
     vectors, mass = np.tile(spectrum.eigenvectors, (times, 1)), np.tile(spectrum.stationary, times)
     return Spectrum(spectrum.eigenvalues, vectors, mass / times)
 
 
 def expected_cosines(vectors: Floats, resamples: Iterable[Pairs]) -> Floats:
-    """Each vector's mean cosine with its counterpart in resamples of the agent's own data.
+    """Estimate each vector's accuracy, as its mean cosine with those of resampled data.
 
     It needs no truth. Where two eigenvalues are closer than the data can tell, the resamples mix
     their vectors. `vectors` has a row for each state, or several such blocks of rows.
@@ -52,7 +52,7 @@ def expected_cosines(vectors: Floats, resamples: Iterable[Pairs]) -> Floats:
 
 
 def buffer_eigenvectors(pairs: Pairs, dim: int) -> Floats:
-    """What a perfect learner would find in this buffer, with zeros at the states not in it."""
+    """Return what a perfect learner would find in this buffer, with zeros at unseen states."""
     states = len(pairs.observations)
     flow = sparse.csr_array((pairs.weight, (pairs.source, pairs.target)), (states, states))
     if not pairs.restart:  # A sample of episodes is no closed chain; its undirected graph is one.

@@ -10,7 +10,7 @@ from laprl.agents.kernels import Linear
 
 
 def mlp(sizes: Sequence[int], output_gain: float = 2**0.5) -> nn.Sequential:
-    """Linear layers with ReLU between them, orthogonal weights of gain √2 and zero biases."""
+    """Build linear layers with ReLU between them, orthogonal weights and zero biases."""
     layers: list[nn.Module] = []
     for number, (inputs, outputs) in enumerate(pairwise(sizes), 2):
         linear = Linear(inputs, outputs)
@@ -23,7 +23,7 @@ def mlp(sizes: Sequence[int], output_gain: float = 2**0.5) -> nn.Sequential:
 def relu_encoder(
     shape: Sequence[int], width: int, layers: int = 2, hidden: Sequence[int] | None = None
 ) -> nn.Sequential:
-    """The hidden layers of such a network."""
+    """Build the hidden layers of an `mlp`, as an encoder of vectors."""
     return mlp([shape[0], *(hidden or [width] * layers)]).append(nn.ReLU(True))
 
 
@@ -48,7 +48,7 @@ class FourierFeatures(nn.Module):
 def coordinate_encoder(
     frame: Sequence[int], hidden: Sequence[int], dim: int, fourier: int = 0, scale: float = 1.0
 ) -> nn.Sequential:
-    """Coordinates to `dim` features, through `fourier` frequencies of about `scale` rad a cell."""
+    """Build an encoder of coordinates, with `fourier` waves of about `scale` radians a cell."""
     if not fourier:
         return mlp([2, *hidden, dim])
     waves = FourierFeatures(fourier, [scale * side for side in frame])

@@ -17,8 +17,9 @@ CHUNK, EXTREMES = 128, 4
 
 
 def rank_and_roughness(features: Tensor, episode_ends: NDArray[np.bool_]) -> tuple[float, float]:
-    """From features of shape time × environment × d, or with actions before d to average over.
+    """Measure the effective rank and the roughness of features along some trajectories.
 
+    Their shape is time × environment × d. An axis of actions before d is averaged over.
     Roughness is the mean of ½·E[(u(s) − u(s′))²] over the whitened features u, at one hop. It is
     0 for constants and 1 for noise, and shrinking or copying features cannot lower it. A dimension
     that the features lack counts as noise.
@@ -30,7 +31,7 @@ def rank_and_roughness(features: Tensor, episode_ends: NDArray[np.bool_]) -> tup
 
 
 def linear_probe(features: Tensor, labels: Tensor) -> Tensor:
-    """For each column of `labels`, R² of a linear fit to `features`, by cross-validation.
+    """Return the cross-validated R² of a linear fit from `features` to each column of `labels`.
 
     Rows are in order of time, and each fifth is predicted from the others. The features are
     whitened first, so only their span counts. R² is below 0 where the mean predicts better.
@@ -49,7 +50,7 @@ def linear_probe(features: Tensor, labels: Tensor) -> Tensor:
 def measure_games(
     encode: Callable[[Tensor], Tensor], moments: Iterable[Any], addresses: Mapping[str, int]
 ) -> dict[str, float]:
-    """Rank, roughness and probes of the RAM, on `moments` as `random_play` gives them.
+    """Measure rank and roughness, and probe the console's memory, on games from `random_play`.
 
     `lowest_i` and `highest_i` are the steps at which the i-th smoothest feature is so.
     """

@@ -9,13 +9,13 @@ Array = NDArray[Any]
 
 
 def epsilon_greedy_policy(values: Array, epsilon: float) -> Array:
-    """μ(a|s) = ε/|A| + (1 − ε)·[a is greedy], from Q(s, ·)."""
+    """Return the ε-greedy policy of the values Q(s, ·): μ(a|s) = ε/|A| + (1 − ε)·[a is greedy]."""
     actions = values.shape[1]
     return epsilon / actions + (1 - epsilon) * np.eye(actions)[values.argmax(1)]
 
 
 def epsilon_greedy(values: Array, epsilon: float, rng: np.random.Generator) -> tuple[Array, Array]:
-    """An action for each row of Q(s, ·), and the probability μ(a|s) that it had."""
+    """Draw an action for each row of Q(s, ·), and return it with the probability that it had."""
     rows, choices = values.shape
     actions = np.where(
         rng.random(rows) < epsilon, rng.integers(choices, size=rows), values.argmax(1)
@@ -26,7 +26,9 @@ def epsilon_greedy(values: Array, epsilon: float, rng: np.random.Generator) -> t
 def lambda_returns(
     rewards: Array, next_values: Array, terminal: Array, timed_out: Array, gamma: float, lam: float
 ) -> Array:
-    """G_t = r_t + γ(1 − d_t)[λ·G_{t+1} + (1 − λ)·v_{t+1}], all of shape time × environment.
+    """Compute the λ-returns that Q learns from. All arrays are time × environment.
+
+    G_t = r_t + γ(1 − d_t)[λ·G_{t+1} + (1 − λ)·v_{t+1}]
 
     `next_values[t]` is max_a Q of the state that step t really reached. The last step, and a step
     at a time limit, bootstrap from it in one step.

@@ -47,13 +47,13 @@ class QNetwork(nn.Module):
         )
 
     def td_parameters(self) -> list[nn.Parameter]:
-        """What the TD loss trains: everything but the Laplacian branch."""
+        """List what the TD loss trains, which is everything but the Laplacian branch."""
         return [*self.td.parameters(), *self.head.parameters()]
 
     def embed(
         self, observations: Tensor, actions: Tensor | None = None, features: Tensor | None = None
     ) -> list[Tensor]:
-        """Each branch's embedding. The Laplacian one is last, and carries no gradient.
+        """Return each branch's embedding. The Laplacian one is last, and carries no gradient.
 
         `features` stands in for the Laplacian branch's output, to save encoding it again.
         """
@@ -66,7 +66,7 @@ class QNetwork(nn.Module):
         return embeddings
 
     def values(self, embeddings: list[Tensor], actions: Tensor | None = None) -> Tensor:
-        """Q(s, ·), or Q(s, a) if the actions are given, from what `embed` gave for them."""
+        """Turn the output of `embed` into Q(s, ·), or into Q(s, a) if the actions are given."""
         *first, last = embeddings
         if self.normalise and self._linear_last:
             last = functional.layer_norm(last, last.shape[-1:])
@@ -82,6 +82,6 @@ class QNetwork(nn.Module):
 
     @torch.no_grad()
     def act(self, observations: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Q(s, ·), and the Laplacian features that went into it."""
+        """Return Q(s, ·) for choosing actions, and the Laplacian features that went into it."""
         embeddings = self.embed(observations)
         return self.values(embeddings), embeddings[-1] if self.laplacian is not None else None

@@ -52,7 +52,7 @@ class EpisodeBuffer:
         self._index()
 
     def sample(self, size: int, rng: np.random.Generator) -> Pairs:
-        """`size` pairs, and two independent batches of `size` states."""
+        """Draw `size` pairs, and two independent batches of `size` states."""
         start = rng.integers(len(self._state), size=size)
         last = self._last_steps(start, rng)
         anchors = self._state[rng.integers(len(self._state), size=2 * size)]
@@ -60,7 +60,7 @@ class EpisodeBuffer:
         return Pairs.from_draws(self.observations, source, target, anchors)
 
     def pairs(self, resample: np.random.Generator | None = None) -> Pairs:
-        """The whole buffer, from its counts: the expectation of `sample`.
+        """Return the whole buffer as weighted pairs, which are the expectation of `sample`.
 
         `resample` gives each stretch of steps a random weight, as the Bayesian bootstrap does.
         """
@@ -86,7 +86,7 @@ class EpisodeBuffer:
         self._index()
 
     def _last_steps(self, start: Indices, rng: np.random.Generator) -> Indices:
-        """For pairs that start with these transitions, the ones that they end with."""
+        """Draw the last transition of each pair that starts with one of these."""
         if not (gamma := self.hop_discount):
             return start
         below = rng.random(len(start)) * (1 - gamma ** self._left[start])
@@ -94,7 +94,7 @@ class EpisodeBuffer:
         return start + np.minimum(further, self._left[start] - 1)
 
     def _index(self) -> None:
-        """For each transition, how many its episode has from there on."""
+        """Count, for each transition, how many its episode has from there on."""
         ends = np.append(np.flatnonzero(self._cut[:-1]) + 1, len(self._cut))
         self._left = ends.repeat(np.diff(ends, prepend=0)) - np.arange(len(self._cut))
 
@@ -118,11 +118,11 @@ class PictureBuffer(EpisodeBuffer):
         self._camera = camera
 
     def sample(self, size: int, rng: np.random.Generator) -> Pairs:
-        """`size` pairs, whose ends are also the two independent batches of states."""
+        """Draw `size` pairs, whose ends also serve as the two independent batches of states."""
         return self._pictured(rng.integers(len(self._state), size=size), rng)
 
     def replay(self, rng: np.random.Generator, steps: int | None = None) -> Iterator[Pairs]:
-        """The last `steps` steps, or all, in parts of equal size."""
+        """Yield the pairs of the last `steps` steps, or of all, in parts of equal size."""
         starts = np.arange(len(self._state))[-(steps or 0) :]
         for part in np.array_split(starts, -(-len(starts) // self.PART)):
             yield self._pictured(part, rng)
@@ -153,7 +153,7 @@ class TransitionCounts:
         self._counts += sparse.csr_array((np.ones(len(steps.state)), seen), self._counts.shape)
 
     def pairs(self, policy: Weights, resample: np.random.Generator | None = None) -> Pairs:
-        """The estimated chain of `policy` on the states seen, under its stationary distribution.
+        """Return the counted transitions as pairs, weighted as `policy` would make them.
 
         Untried actions get no weight. A state that was never left leads back to where it was
         entered from: as a sink it would gather the whole distribution. `resample` gives each

@@ -13,8 +13,9 @@ BRANCHES = ("td", "laplacian")
 def shapley_values(
     network: QNetwork, embeddings: list[Tensor], means: list[Tensor], actions: Tensor
 ) -> Float[Tensor, "batch 2"]:
-    """φ_TD and φ_LAP at each (s, a). They sum to Q(s, a) minus Q with both branches absent.
+    """Return the TD and the Laplacian branch's Shapley values at each (s, a).
 
+    They sum to Q(s, a) minus Q with both branches absent.
     An absent branch is replaced by its mean embedding.
     """
     td, lap = embeddings

@@ -26,7 +26,10 @@ def score_branch(
     pictures: bool = False,
     **pairs: Any,
 ) -> dict[str, float]:
-    """Scores against the form of the present ε-greedy policy. `pairs` gives its hops and form."""
+    """Score the branch against the exact minimisers of its own loss, under the present policy.
+
+    `pairs` gives that loss's hops and form.
+    """
     if len(world.cells) > MAX_CELLS:
         return {}
     cells = np.arange(len(world.cells))

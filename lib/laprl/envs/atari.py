@@ -90,7 +90,7 @@ class Atari(VectorEnv):
         return self._stacks[0, -1].repeat(3, 0).repeat(3, 1)
 
     def _catch_up(self) -> None:
-        """An interrupt may have come between `send` and `receive`."""
+        """Finish a step that an interrupt has left between `send` and `receive`."""
         if self._sent:
             self.receive()
 
@@ -101,7 +101,7 @@ def action_names(game: str) -> list[str]:
 
 
 def unwrap_rewards(game: str, points: NDArray[Any]) -> NDArray[np.float64]:
-    """The true points, where ALE reports a counter that wraps as a loss of nearly its whole range.
+    """Return the true points. ALE reports a score counter that wraps round as a huge loss.
 
     No game takes away so much at once but Skiing, whose rewards are a clock and not a counter.
     """

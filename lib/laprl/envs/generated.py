@@ -12,13 +12,13 @@ SCATTERED = 0.22
 
 
 def generated_name(given: str) -> str | None:
-    """The usual spelling, if this names a generated map."""
+    """Return the usual spelling of a generated map's name, or None for any other name."""
     parts = NAME.fullmatch(given)
     return parts and "{}-{}x{}-{}".format(parts[1].lower(), *map(int, parts.groups()[1:]))
 
 
 def generate(name: str) -> NDArray[np.bool_]:
-    """True on the floor, which is connected and has a wall round it.
+    """Generate the map of this name, as an array that is true on its connected floor.
 
     A `maze` has corridors one cell wide and no loop. A `room` has walls on 22% of its inside.
     """
@@ -33,7 +33,7 @@ def generate(name: str) -> NDArray[np.bool_]:
 
 
 def _maze(floor: NDArray[np.bool_], rng: Random) -> NDArray[np.bool_]:
-    """A depth-first search over the cells with odd coordinates."""
+    """Carve a maze, by a depth-first search over the cells with odd coordinates."""
     floor[1, 1], path = True, [(1, 1)]
     while path:
         row, column = path[-1]
@@ -49,7 +49,7 @@ def _maze(floor: NDArray[np.bool_], rng: Random) -> NDArray[np.bool_]:
 
 
 def _room(floor: NDArray[np.bool_], rng: Random) -> NDArray[np.bool_]:
-    """Walls go up in a random order, except where one would cut the floor in two."""
+    """Scatter walls in a random order, except where one would cut the floor in two."""
     from scipy.ndimage import label  # Slow to import, and built-in maps do not need it.
 
     floor[1:-1, 1:-1] = True

@@ -94,7 +94,7 @@ class GridWorld(gym.Env[Observation, np.int64]):
         return image.repeat(12, 0).repeat(12, 1)
 
     def dynamics(self) -> sparse.csr_array:
-        """The ground truth T[s·4 + a, s′], slip and teleport included. It is for scoring only."""
+        """Return the true probability of each move, as T[s·4 + a, s′]. It is for scoring only."""
         states, actions = len(self.cells), len(MOVES)
         nodes = np.arange(states * actions)
         moves = sparse.csr_array(
@@ -116,7 +116,7 @@ class GridWorld(gym.Env[Observation, np.int64]):
 
 
 def draw_goal(layout: str, seed: int) -> tuple[int, int]:
-    """The goal that a seed has on a map: a uniformly drawn free cell."""
+    """Return the goal that a seed has on a map, which is a uniformly drawn free cell."""
     cells = np.argwhere(parse_map(layout))
     row, column = cells[np.random.default_rng([seed, len(cells)]).integers(len(cells))]
     return int(row), int(column)

@@ -63,7 +63,7 @@ class Gym(VectorEnv):
 
 
 def _scalars(name: str, values: tuple[Any, ...]) -> NDArray[np.float64]:
-    """One number from each environment, which may have wrapped it in an array."""
+    """Take one number from each environment, which may have wrapped it in an array."""
     try:
         return np.fromiter((np.asarray(value).item() for value in values), np.float64, len(values))
     except ValueError:

@@ -46,7 +46,7 @@ MAPS: dict[str, tuple[int, Callable[[Floor], None]]] = {
 
 
 def read_map(source: str | Path) -> str:
-    """The map of this name, or in this file, checked and written with `X` and `.`."""
+    """Return the map of this name, or in this file, as checked text of `X` and `.`."""
     if isinstance(source, str) and source in MAPS:
         side, carve = MAPS[source]
         floor = np.zeros((side, side), bool)
@@ -70,7 +70,7 @@ def _text(floor: Floor) -> str:
 
 
 def parse_map(text: str, name: str = "map") -> Floor:
-    """True on the largest region of floor. Errors count the rows of the text from 1."""
+    """Read a map's text into an array that is true on its largest region of floor."""
     lines = text.removeprefix("\ufeff").splitlines()
     filled = [number for number, line in enumerate(lines) if line.strip()]
     if size := filled and SIZE_LINE.fullmatch(lines[filled[0]]):

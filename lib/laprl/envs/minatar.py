@@ -60,5 +60,5 @@ class MinAtar(VectorEnv):
 
 
 def as_picture(states: Any) -> NDArray[np.uint8]:
-    """The package's booleans, from 0 to 255."""
+    """Turn MinAtar's boolean states into pictures whose values are 0 and 255."""
     return np.array(states, bool).view(np.uint8) * np.uint8(255)

@@ -25,13 +25,13 @@ def games() -> tuple[str, ...]:
 
 
 def atari_game(name: str) -> str | None:
-    """The id of the game that `name` is a spelling of, if any."""
+    """Return the id of the Atari game that `name` spells, or None."""
     parts = ALE_ID.fullmatch(name)
     return _spellings().get(letters(parts["game"])) if parts else None
 
 
 def minatar_game(name: str) -> str | None:
-    """The same for MinAtar, as in `minatar:space_invaders` or gymnax's `SpaceInvaders-MinAtar`."""
+    """Return the id of the MinAtar game that `name` spells, in our way or gymnax's, or None."""
     spelt = letters(name)
     turned = "minatar" + spelt.removesuffix("minatar") if spelt.endswith("minatar") else spelt
     return next((game for game in MINATAR if letters(game) == turned), None)
@@ -45,7 +45,7 @@ def family(env: str) -> str:
 
 
 def letters(text: object) -> str:
-    """What is left of a name without its case and punctuation."""
+    """Strip a name of its case and punctuation, so that its spellings compare equal."""
     return re.sub(r"[\W_]", "", str(text)).lower()
 
 

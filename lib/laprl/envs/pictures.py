@@ -15,7 +15,7 @@ CLUTTERED, NOISE = 0.1, 0.05
 
 
 def photograph(world: GridWorld, states: ArrayLike, rng: np.random.Generator) -> NDArray[np.uint8]:
-    """A new picture of each state, states × rows × columns × 3, with one pixel a cell.
+    """Make a new picture of each state, with one pixel a cell: states × rows × columns × 3.
 
     Clutter falls on a tenth of the cells, and every value has Gaussian noise of 0.05.
     """
@@ -31,6 +31,6 @@ def photograph(world: GridWorld, states: ArrayLike, rng: np.random.Generator) ->
 
 @cache
 def _quantiles() -> NDArray[np.float32]:
-    """Of the ground with its noise. A table is thrice as fast as drawing normal numbers."""
+    """Tabulate the ground's noisy brightness. A look-up is thrice as fast as a normal draw."""
     normal = ndtri((np.arange(2**16) + 0.5) / 2**16)
     return (255 * (GROUND + NOISE * normal) + 0.5).astype(np.float32)

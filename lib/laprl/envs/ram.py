@@ -50,7 +50,7 @@ def random_play(
     sticky: float = 0.0,
     fire: bool = True,
 ) -> Iterator[Moment]:
-    """One game after another, under the rules of `Atari`. No run trains on these."""
+    """Play one random game after another, under the rules of `Atari`. No run trains on these."""
     rng = np.random.default_rng([seed, 1])
     ALEInterface.setLoggerMode(LoggerMode.Error)
     ale = ALEInterface()
@@ -84,6 +84,6 @@ def random_play(
 
 
 def _area_means(size: int, smaller: int) -> NDArray[np.float32]:
-    """The matrix whose rows average the pixels that each pixel of a smaller picture covers."""
+    """Return the matrix that shrinks one axis of a picture, by averaging the pixels covered."""
     edges = np.linspace(0, size, smaller + 1)[:, None]
     return (np.diff((edges - np.arange(size)).clip(0, 1), axis=0) * smaller / size).astype("f")

@@ -21,8 +21,9 @@ SMALLEST_SIDE = {2: 16, 3: 8, 4: 8}
 def observation_reader(
     space: spaces.Space[Any], layout: Layout = "auto", loose_bounds: Collection[float] = ()
 ) -> Reader:
-    """Pictures span 0 to 255, discrete values become one-hot, and bounded ones span [−1, 1].
+    """Return the function that turns one observation of `space` into a network's input.
 
+    Pictures then span 0 to 255, discrete values are one-hot, and bounded ones span [−1, 1].
     Entries whose bound is among `loose_bounds` count as unbounded, and stay as they are.
     """
     parts = space.spaces if isinstance(space, spaces.Tuple) else (space,)
@@ -50,7 +51,10 @@ def observation_reader(
 
 
 def guess_layout(space: spaces.Space[Any]) -> Layout:
-    """Two equal axes are a picture's sides. Without them, the shorter end holds the channels."""
+    """Guess whether observations are pictures, and if so where their channels are.
+
+    Two equal axes are a picture's sides. Without them, the shorter end holds the channels.
+    """
     if not isinstance(space, spaces.Box) or len(space.shape) not in SMALLEST_SIDE:
         return "flat"
     first, middle, last = space.shape[-3:] if len(space.shape) > 2 else (*space.shape, 1)
@@ -62,7 +66,7 @@ def guess_layout(space: spaces.Space[Any]) -> Layout:
 
 
 def is_ambiguous(space: spaces.Space[Any]) -> bool:
-    """Whether the axis that is guessed to hold the channels is no shorter than a side."""
+    """Say whether the guessed layout is in doubt, since the channels are as many as a side."""
     layout, shape = guess_layout(space), list(space.shape or ())[-3:]
     if layout == "flat" or len(shape) < 3:
         return False
@@ -70,7 +74,7 @@ def is_ambiguous(space: spaces.Space[Any]) -> bool:
 
 
 def find_loose_bounds(space: spaces.Space[Any], observations: Iterable[Any]) -> list[float]:
-    """The wide bounds that only mean "large", judged by some of the space's `observations`.
+    """Find the wide bounds that only mean "large", judging by some `observations`.
 
     Values of size x under a bound b reach the network as x / b. That is further from 1 than x
     itself if x² < b. Entries with the same bound are judged together.
@@ -87,7 +91,7 @@ def find_loose_bounds(space: spaces.Space[Any], observations: Iterable[Any]) -> 
 
 
 def loose_entries(space: spaces.Space[Any], loose_bounds: Collection[float]) -> NDArray[np.bool_]:
-    """Which entries of the flattened observation have one of these bounds."""
+    """Mark the entries of the flattened observation that have one of these bounds."""
     if not isinstance(space, spaces.Box):
         return np.zeros(0, bool)
     return np.isin(_bounds(space), list(loose_bounds)).ravel()
@@ -98,7 +102,7 @@ def _bounds(space: spaces.Box) -> NDArray[np.float64]:
 
 
 def _channels_last(picture: NDArray[Any], layout: Layout) -> NDArray[Any]:
-    """A leading fourth axis is a stack of pictures, whose channels go side by side."""
+    """Put the channels last. Those of a stack of pictures go side by side."""
     if picture.ndim == 2:
         return picture[..., None]
     picture = np.moveaxis(picture, -3, -1) if layout == "channels_first" else picture

@@ -54,7 +54,7 @@ class VectorEnv:
         raise NotImplementedError
 
     def render(self) -> NDArray[np.uint8]:
-        """A picture of the first environment."""
+        """Draw the first environment, for a person to look at."""
         raise NotImplementedError
 
     def step(self, actions: NDArray[np.int64]) -> Step:

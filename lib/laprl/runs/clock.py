@@ -31,7 +31,7 @@ class Phases:
         self._collect(wait=False)
 
     def seconds(self) -> defaultdict[str, float]:
-        """The totals, once the device has caught up."""
+        """Wait for the device, and return the totals."""
         self._collect(wait=True)
         return self._seconds
 

@@ -51,7 +51,7 @@ class Recorder:
                 self.note(path)
 
     def begin_run(self) -> None:
-        """A file may differ from an earlier run's, but from now on a change makes it `MIXED`."""
+        """Mark the start of a run. From now on, a file that is read in two versions is `MIXED`."""
         self.start()
         self._read_by_this_run.clear()
 

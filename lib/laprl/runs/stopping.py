@@ -23,7 +23,7 @@ class StoppedError(UserError):
 
 @contextmanager
 def deferred() -> Iterator[None]:
-    """Around a loop: an interrupt only sets `requested`, and says so at once."""
+    """Wrap a loop, so that an interrupt only sets `requested`, and says so at once."""
     first: list[float] = []
 
     def interrupt(*_: object) -> None:
@@ -45,7 +45,7 @@ def deferred() -> Iterator[None]:
 
 
 def exit_once_saved(seconds: float) -> None:
-    """From another thread: let the loop write its checkpoint, and then end the process."""
+    """Let the loop write its checkpoint, and then end the process. Call it from another thread."""
     requested.set()
     unsaved.acquire(timeout=seconds)
     os._exit(1)

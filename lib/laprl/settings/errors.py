@@ -10,7 +10,7 @@ class UserError(ValueError):
     """Something that the user can mend. The command line prints it without a traceback."""
 
     def _render_traceback_(self) -> list[str]:
-        """IPython shows this in place of a traceback."""
+        """Give IPython the one line to show in place of a traceback."""
         return [str(self)]
 
 

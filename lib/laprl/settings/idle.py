@@ -146,7 +146,7 @@ def _grid(settings: GridSettings) -> Rules:
 
 
 def _loss(loss: Loss, prefix: str, steps: str) -> Rules:
-    """`steps` names the settings of the gradient steps, which a control does not take."""
+    """Yield an objective's idle settings. `steps` names those that a control has no use for."""
     duals, barrier = f"{prefix}dual_lr {prefix}barrier_growth", f"{prefix}barrier"
     if loss.control != "none":
         yield f"{steps} {duals} {barrier}", f"the control {loss.control} takes no gradient step"

@@ -58,7 +58,7 @@ class RunSettings(Schema):
 
     @property
     def kind(self) -> str:
-        """One of "pqn", "features", "grid" and "shapley"."""
+        """The kind of run is "pqn", "features", "grid" or "shapley"."""
         raise NotImplementedError
 
     def plug_ins(self) -> dict[str, str]:

@@ -14,7 +14,7 @@ TAG = "tag:yaml.org,2002:"
 
 
 def read_yaml(text: str, name: str) -> Any:
-    """Keys and dates stay the text that was typed, so the labels 1.1 and 1.10 differ."""
+    """Parse YAML. Keys and dates stay the text that was typed, so labels 1.1 and 1.10 differ."""
     yaml = YAML(typ="safe", pure=True)
     sizes: dict[int, int | None] = {}
 
@@ -22,7 +22,7 @@ def read_yaml(text: str, name: str) -> Any:
         return UserError(f"{name}, line {line + 1}: {cause}")
 
     def size(node: Node) -> int:
-        """How many values the node expands to."""
+        """Count the values that the node expands to."""
         if isinstance(node, ScalarNode):
             if node.tag == f"{TAG}timestamp":
                 try:

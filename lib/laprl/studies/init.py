@@ -106,7 +106,7 @@ def _write(folder: Path, files: dict[str, str]) -> None:
 
 
 def _prepare_git(folder: Path, names: list[str]) -> None:
-    """DVC's experiments need a repository with a commit. One that has a history is left alone."""
+    """Give the folder a repository with a commit, as DVC's experiments need, unless it has one."""
     if not shutil.which("git"):
         (folder / ".dvc/config.local").write_text("[core]\n    no_scm = true\n")
         return
