@@ -1,14 +1,16 @@
-"""Steps a second of the real training notebook, beside this machine's limit.
+"""Measure the steps a second of the real training notebook, beside this machine's limit.
 
 Every figure is a median over repeats, and the repeats are interleaved. Run it on an idle machine.
 """
 
 import argparse
+import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -19,6 +21,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from laprl.agents.kernels import Linear
 from laprl.agents.methods import METHODS
 from laprl.agents.replay import EpisodeBuffer, Steps
 from laprl.build.devices import cores
@@ -26,20 +29,27 @@ from laprl.build.grid import make_grid_learner, make_grid_network
 from laprl.build.parts import make_objective, make_world
 from laprl.envs.atari import Atari
 from laprl.laplacian.graph import Pairs
-from laprl.launch.execute import execute
 from laprl.runs import provenance, store
 from laprl.settings.resolve import resolve_grid, settle
 from laprl.settings.schema import layer, parse_overrides
-from laprl.studies.single import single
 
 PQN_FLOP_A_STEP = 118e6
 """One forward pass to act, and two epochs forward and backward, of the Atari encoder."""
 PARTS = ("emulation", "acting", "td", "laplacian")
-SUITES = ["atari", "minatar", "grid", "busy"]
-MINATAR = {"env": "minatar:breakout", "preset": "minatar"}
+SUITES = ["atari", "minatar", "alone", "pictures", "grid", "busy"]
 LOOP_ONLY = {"evaluation": {"episodes": 1, "max_steps": 25, "fresh_rollouts": 0}}
 LOG_EVERY = 10
 """Rollouts. Those that are logged give the warm rate, which leaves out compilation."""
+PAPER = {"env": "pong", "preset": "paper"}
+MINATAR = {"env": "minatar:breakout", "preset": "minatar"}
+ALONE = {"env": "pong", "preset": "small", "method": "L:S-BP", "rollout_steps": 32}
+PICTURES = {"env": "grid:room-15x15-100", "method": "L:S-BP", "network.encoder": "picture"}
+PICTURES |= {"world.pictures": True, "laplacian.dim": 16}  # type: ignore[dict-item]
+BRANCHES = {
+    "ALLO": {},
+    "Rayleigh": {"laplacian.objective": "rayleigh"},
+    "whitened": {"laplacian.control": "whitened"},
+}
 
 
 def calls_a_second(call: Callable[[], object], seconds: float = 1.5) -> float:
@@ -51,17 +61,38 @@ def calls_a_second(call: Callable[[], object], seconds: float = 1.5) -> float:
     return calls / elapsed
 
 
-def pqn_loop(method: str, rollouts: int, overrides: dict[str, Any]) -> dict[str, float]:
-    """One run of train_pqn.ipynb: unless `overrides` differ, on Pong at the `paper` settings."""
-    shared = layer({"env": "pong", "method": method, "preset": "paper"}, LOOP_ONLY, overrides)
-    steps = rollouts * settle("pqn", shared, "")[0].rollout_size
-    length = {"steps": steps, "log_points": max(rollouts // LOG_EVERY, 1)}
+def cases(suite: str, methods: list[str]) -> Iterator[tuple[str, dict[str, Any], int]]:
+    """Yield a suite's training runs: a name, settings, and a multiple of `--rollouts`."""
+    if suite == "atari":
+        yield from ((method, PAPER | {"method": method}, 1) for method in methods)
+    elif suite == "minatar":
+        yield from ((method, MINATAR | {"method": method}, 7) for method in methods)
+    elif suite == "alone":  # Long enough for a control's first rollouts to count for little.
+        yield from ((name, ALONE | more, 20) for name, more in BRANCHES.items())
+    elif suite == "pictures":
+        yield "Rayleigh", PICTURES | BRANCHES["Rayleigh"], 40
+
+
+def pqn_loop(
+    settings: dict[str, Any], rollouts: int, checkout: Path | None = None
+) -> dict[str, float]:
+    """Time one run of `laprl train pqn`, with the code of another `checkout` if one is given."""
+    settings = layer(LOOP_ONLY, settings)
+    steps = rollouts * settle("pqn", settings, "")[0].rollout_size
+    settings |= {"steps": steps, "log_points": max(rollouts // LOG_EVERY, 1)}
+    flags = [f"--{name}={settings.pop(name)}" for name in ("env", "method")]
+    command = [sys.executable, "-m", "laprl", "train", "pqn", "--study=bench", "--out=run", *flags]
+    environment = os.environ | (
+        {"PYTHONPATH": str(checkout.absolute() / "lib")} if checkout else {}
+    )
     with tempfile.TemporaryDirectory() as folder:
-        job = single("pqn", length, Path(folder), defaults=shared)
-        if (outcome := execute(job, cores())).state != "done":
-            raise SystemExit(f"{method} failed: {outcome.cause}")
-        summary = store.read_record(job.folder / store.SUMMARY)
-        logged = store.read_metrics(job.folder)
+        study = {"pqn": {"envs": ["pong"], "seeds": [0], "settings": settings}}
+        Path(folder, "params.yaml").write_text(json.dumps({"studies": {"bench": study}}))
+        ended = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        if ended.returncode:
+            raise SystemExit(ended.stderr)
+        summary = store.read_record(Path(folder, "run", store.SUMMARY))
+        logged = store.read_metrics(Path(folder, "run"))
     seconds = summary["train_seconds"]
     return {
         "steps/s": summary["steps"] / seconds,
@@ -73,10 +104,11 @@ def pqn_loop(method: str, rollouts: int, overrides: dict[str, Any]) -> dict[str,
 
 def beside_busy(overrides: dict[str, Any]) -> dict[str, float]:
     """A rollout of PQN:S on all cores, alone and beside a process that keeps one core busy."""
-    alone = pqn_loop("PQN:S", 1, overrides)["steps/s"]
+    settings = PAPER | {"method": "PQN:S"} | overrides
+    alone = pqn_loop(settings, 1)["steps/s"]
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
         try:
-            beside = pqn_loop("PQN:S", 1, overrides)["steps/s"]
+            beside = pqn_loop(settings, 1)["steps/s"]
         finally:
             busy.kill()
     return {"time beside a busy process, over time alone": alone / beside}
@@ -89,8 +121,8 @@ def machine() -> dict[str, float]:
     envs = Atari("pong", min(8 * threads, 128), threads=threads)
     envs.reset(np.arange(envs.num_envs))
     calls = calls_a_second(lambda: envs.step(rng.integers(envs.num_actions, size=envs.num_envs)))
-    matrix = torch.randn(2048, 2048)
-    emulator, flops = envs.num_envs * calls, 2 * 2048**3 * calls_a_second(lambda: matrix @ matrix)
+    dense, rows = Linear(2048, 2048).requires_grad_(False), torch.randn(2048, 2048)
+    emulator, flops = envs.num_envs * calls, 2 * 2048**3 * calls_a_second(lambda: dense(rows))
     return {
         "emulator alone, steps/s": emulator,
         "CPU matrix products, GFLOP/s": flops / 1e9,
@@ -140,22 +172,27 @@ def main() -> None:
     parser.add_argument(
         "--against", nargs="+", default=[], metavar="KEY=VALUE", help="run each with these too"
     )
+    parser.add_argument("--baseline", type=Path, help="run each with this checkout's code too")
     parser.add_argument("--suites", nargs="*", choices=SUITES, default=SUITES)
     options = parser.parse_args()
     overrides = parse_overrides(options.set)
-    changes = {"": {}, " ".join(options.against): parse_overrides(options.against)}
-    # MinAtar's rollouts are as long as Atari's, and ten times as quick.
-    lengths = {"atari": (options.rollouts, {}), "minatar": (4 * options.rollouts, MINATAR)}
+    contenders: dict[str, tuple[dict[str, Any], Path | None]] = {"": ({}, None)}
+    contenders[" ".join(options.against)] = parse_overrides(options.against), None
+    if options.baseline:
+        contenders["baseline"] = {}, options.baseline
     measures = {"atari": machine, "grid": grid_updates, "busy": lambda: beside_busy(overrides)}
 
     loops, parts = [], []
     for _ in range(options.repeats):
         parts += [measures[suite]() for suite in options.suites if suite in measures]
-        for suite, method, change in product(options.suites, options.methods, changes):
-            if suite in lengths:
-                rollouts, settings = lengths[suite]
-                measured = pqn_loop(method, rollouts, settings | overrides | changes[change])
-                loops.append({"suite": suite, "method": method, "with": change} | measured)
+        runs = [
+            (suite, *case) for suite in options.suites for case in cases(suite, options.methods)
+        ]
+        for (suite, name, settings, length), contender in product(runs, contenders):
+            changes, checkout = contenders[contender]
+            settings = layer(settings, overrides, changes)
+            measured = pqn_loop(settings, length * options.rollouts, checkout)
+            loops.append({"suite": suite, "method": name, "with": contender} | measured)
     gpu = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""
     print(f"{provenance.processor()}, {cores()} cores{gpu}", *options.set)
     for name, value in pd.DataFrame(parts).median().items():

@@ -1,12 +1,14 @@
 """Each fast path gives the outputs and gradients of the plain one."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
 
+from laprl import ALLO, LaplacianLearner, Rayleigh, temporal_pairs
 from laprl import training as lib
 from laprl.agents import kernels
 from laprl.envs.grid import GridWorld
@@ -115,3 +117,24 @@ def test_a_whitened_control_seldom_encodes_again_and_stays_as_white():
         return (features.T @ features / len(features) - torch.eye(32)).norm() / 32**0.5
 
     assert error(seldom) < min(1.2 * error(always), 0.3)
+
+
+@pytest.mark.parametrize("objective", [ALLO, Rayleigh])
+def test_strided_gradients_go_through_whole_trajectories_and_average_to_the_whole(objective):
+    torch.manual_seed(0)
+    encoder, frames = nn.Linear(5, 3).double(), torch.randn(9, 6, 5).double()
+    pairs = temporal_pairs(frames, np.zeros((9, 6), bool), hops=3)
+    pairs = replace(pairs, groups=pairs.groups % 2)  # Every update then splits them alike.
+    encoded, passed = encoder(pairs.observations), []
+    encoder.register_forward_hook(lambda _, inputs, output: passed.append(inputs[0]))
+
+    def gradient(turn, stride):
+        learner = LaplacianLearner(deepcopy(encoder), objective(3), lr=1e-3)
+        learner.updates = turn
+        learner.update(pairs, encoded=encoded, stride=stride)
+        return learner.encoder.weight.grad
+
+    parts = [gradient(turn, 3) for turn in range(3)]
+    assert passed[1].equal(frames[:, 1::3].flatten(0, 1))
+    assert not parts[0].allclose(parts[1])
+    torch.testing.assert_close(sum(parts) / 3, gradient(0, 1))

@@ -70,7 +70,7 @@ def test_impossible_grid_runs_are_refused(elsewhere, words, cause):
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"method": "PQN:S", "laplacian.control": "whitened"}, "PQN:S has none"),
+        ({"method": "PQN:S", "laplacian.control": "whitened"}, "has no Laplacian branch"),
         ({"laplacian": {"objective": "rayleigh", "dim": 200}}, "at least 400 pairs"),
         ({"env": "CartPole-v1", "evaluation.held_out_steps": 1000}, "is for Atari games"),
     ],
@@ -115,6 +115,8 @@ def test_learning_from_pictures_beats_each_control(tmp_path):
     cosine = {}
     for control in ("none", "wide", "whitened", "untrained"):
         settings = PICTURED | {"control": control, "log_points": 1}
+        if control != "none":
+            del settings["min_updates"]
         laprl("train", "grid", "--out", tmp_path / control, *sets(settings))
         result = summary(tmp_path / control)
         cosine[control] = result["cosine"]
@@ -130,7 +132,8 @@ def test_learning_from_pictures_beats_each_control(tmp_path):
 @pytest.mark.parametrize("control", ["untrained", "whitened", "wide"])
 def test_a_control_takes_no_gradient_step(tmp_path, control):
     settings = {"method": "L:S-BP", "env": "grid:maze-5x7-0", "world.pictures": True}
-    settings |= {"steps": 4096, "laplacian": {"control": control, "dim": 4, "wide_steps": 2048}}
+    settings |= {"steps": 4096, "laplacian": {"control": control, "dim": 4}}
+    settings |= {"laplacian.wide_steps": 2048} if control == "wide" else {}
     settings |= {"evaluation": {"episodes": 1, "max_steps": 25}, "epsilon_final": 1}
     laprl("train", "pqn", "--out", tmp_path, *sets(settings))
     run = load_run(tmp_path)

@@ -17,6 +17,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from laprl import cosine_score, load_run
 from laprl.agents.grid_scores import true_spectrum
 from laprl.build.parts import make_world
+from laprl.envs.grid_batch import observe
 from laprl.runs.raw import read_raw
 from laprl.settings.resolve import resolve_pqn
 from laprl.studies import project
@@ -100,7 +101,7 @@ def test_a_loaded_atari_run_is_the_agent_at_the_end(breakout):
             loaded.features(wrong)
 
 
-@pytest.mark.parametrize("env", ["CartPole-v1", "Blackjack-v1", "FrozenLake-v1", "grid:GridMaze-9"])
+@pytest.mark.parametrize("env", ["CartPole-v1", "Blackjack-v1", "FrozenLake-v1"])
 def test_a_loaded_run_takes_what_its_environment_gives(env):
     settings = {"env": env, "method": "L:S-BP", "steps": 1024, "laplacian.dim": 4, "device": "cpu"}
     end = train(settings | {"evaluation": {"episodes": 1, "max_steps": 25}}, "run")
@@ -111,6 +112,13 @@ def test_a_loaded_run_takes_what_its_environment_gives(env):
     assert loaded.act(raw[0]) == end["network"](seen)[0].argmax()
     with pytest.raises(ValueError, match="observations: expected"):
         loaded.act([[99, 99]])
+
+
+def test_a_loaded_run_takes_a_grid_worlds_own_coordinates():
+    settings = {"env": "grid:GridMaze-9", "method": "PQN:S", "steps": 1024}
+    judges = train(settings | {"evaluation": {"episodes": 1, "max_steps": 25}}, "run")["judges"]
+    seen = observe(judges.world, np.arange(13), None, pictures=False)
+    assert (read_raw(load_run("run").settings, judges.world.coordinates)[0].numpy() == seen).all()
 
 
 def test_a_loaded_grid_run_has_its_agents_policy_and_tensorboard_has_its_metrics():

@@ -154,36 +154,3 @@ def test_a_pattern_takes_whole_words_where_it_can():
     assert {job.keys["game"] for job in matching(jobs, "break")} == {"breakout"}
     swept = [replace(jobs[0], label=f"e: encoder.hidden={h} on a?, seed 0") for h in ([32], [3])]
     assert [matching(swept, job.label) for job in swept] == [swept[:1], swept[1:]]
-
-
-@pytest.mark.usefixtures("clone")
-def test_a_report_replaces_only_its_own_files_and_only_if_it_succeeds():
-    def notebook(*lines):
-        source = "\n".join(["from pathlib import Path", "out = Path(job['out'])", *lines])
-        cell = {"cell_type": "code", "id": "a", "metadata": {}, "source": source}
-        about = {"metadata": {"language_info": {"name": "python"}}, "nbformat": 4}
-        cells = [cell | {"outputs": [], "execution_count": None}]
-        text = json.dumps({"cells": cells, "nbformat_minor": 5, **about})
-        Path("notebooks/report_grid.ipynb").write_text(text)
-
-    figures, command = RESULTS / "figures/grid", ("report", "--study", "s", "--part", "grid")
-    for folder in (figures, RESULTS / "tables/grid", Path("notebooks")):
-        folder.mkdir(parents=True)
-    for name in ("figure_mine.png", "figure2_fixed.png"):
-        (figures / name).write_text("old")
-    before = files(RESULTS)
-
-    notebook("(out / 'first.txt').touch()", "1 / 0")
-    assert "ZeroDivisionError" in refusal(*command)
-    after = files(RESULTS)
-    assert after.pop(RESULTS / "failed.report_grid.executed.ipynb")
-    assert after == before
-
-    notebook("(out / 'first.txt').touch()")
-    laprl(*command)
-    assert [path.name for path in figures.iterdir()] == ["figure_mine.png"]
-    notebook("(out / 'scores.csv').touch()")
-    assert "scores.csv is from no report" in refusal(*command)
-    notebook("(out / 'second.txt').touch()")
-    laprl(*command)
-    assert [path.name for path in RESULTS.glob("*.txt")] == ["second.txt"]

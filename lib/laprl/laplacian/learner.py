@@ -116,13 +116,18 @@ class LaplacianLearner:
         self.calibrate(pairs)
         return self
 
-    def update(self, pairs: Pairs, *, encoded: Tensor | None = None) -> None:
+    def update(self, pairs: Pairs, *, encoded: Tensor | None = None, stride: int = 1) -> None:
         """Take one gradient step on `pairs`.
 
         `encoded` is the encoder's present output on every row of `pairs`, if it is at hand. The
-        step then uses all the pairs, and back-propagates `chunk` rows at a time.
+        loss then uses all the pairs, and is back-propagated `chunk` rows at a time. With `stride`
+        it goes back through one row in so many, in turn, which keeps the gradient's mean. Choose a
+        divisor of the number of environments: those rows are then whole trajectories, along which
+        most of the noise cancels.
         """
-        self._step(pairs, encoded, pool=True, scale=1.0)
+        if stride < 1 or (stride > 1 and encoded is None):
+            raise ValueError("stride must be positive, and needs `encoded` if it is above 1")
+        self._step(pairs, encoded, pool=True, scale=1.0, stride=stride)
 
     def loss(self, pairs: Pairs) -> Tensor:
         """Compute the objective on `pairs`, for an optimiser of your own to descend.
@@ -247,7 +252,9 @@ class LaplacianLearner:
         if trained != len(self._parameters):
             yield f"it trains {trained} tensors, and this one {len(self._parameters)}"
 
-    def _step(self, pairs: Pairs, encoded: Tensor | None, pool: bool, scale: float) -> None:
+    def _step(
+        self, pairs: Pairs, encoded: Tensor | None, pool: bool, scale: float, stride: int = 1
+    ) -> None:
         batch, loss = self._evaluate(pairs, encoded, pool)
         for parameter in self._parameters:
             parameter.grad = None
@@ -255,8 +262,9 @@ class LaplacianLearner:
             loss.backward()
         if encoded is not None:
             assert batch.features.grad is not None
-            size = self._encoding.chunk
-            parts = chunks(pairs.observations, size), batch.features.grad.split(size)
+            size, turn = self._encoding.chunk, slice(self.updates % stride, None, stride)
+            chosen = each(lambda rows: rows[turn], pairs.observations)
+            parts = chunks(chosen, size), (stride * batch.features.grad[turn]).split(size)
             for rows, gradient in zip(*parts, strict=True):
                 self._encoding.forward(rows, pairs.continuous).backward(gradient)
 

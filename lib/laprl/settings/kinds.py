@@ -135,6 +135,8 @@ class Laplacian(Loss):
     self_normalise: bool = False
     minibatches: Count = 1
     """Updates a rollout, each on its own share of the environments."""
+    stride: Count = 1
+    """A rollout's one update goes back through the frames of one environment in so many."""
     moment_decay: Annotated[Fraction, Field(lt=1)] = 0.9
     """Of the running moments behind the diagnostics and the read-out. Q never sees them."""
     pretrain_steps: Whole = 0
@@ -284,6 +286,7 @@ class PQNSettings(RunSettings):
         _check_divides(
             "laplacian.minibatches", laplacian.minibatches, self.num_envs, "environments"
         )
+        _check_divides("laplacian.stride", laplacian.stride, self.num_envs, "environments")
         if laplacian.hops >= self.rollout_steps:
             raise UserError(
                 f"laplacian.hops {laplacian.hops} does not fit in rollout_steps "
