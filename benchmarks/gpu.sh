@@ -1,8 +1,14 @@
 #!/usr/bin/env bash
-# The GPU tests, then the plain and the fast CUDA path. It needs no DVC.
+# Check a GPU: run the tests that need one, then time the plain and the fast CUDA path.
 set -uo pipefail
 cd "$(dirname "$0")/.."
-python -c "import sys, torch; sys.exit(0 if torch.cuda.is_available() else 'no CUDA device')" || exit
+python - <<'PYTHON' || exit
+import sys
+from laprl.build.devices import find_gpus
+
+gpus, problems = find_gpus()
+sys.exit(0 if gpus else "; ".join(problems) or "there is no CUDA device")
+PYTHON
 
 # The limits add up to less than eight minutes.
 status=0

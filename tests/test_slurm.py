@@ -127,6 +127,25 @@ def test_the_cap_holds_across_arrays_and_launchers_and_a_useless_gpu_fails_its_j
     assert (second.returncode, output.count("failed: device auto is not available")) == (1, 4)
 
 
+def test_a_job_that_is_warned_of_its_time_limit_requeues_and_keeps_its_turn():
+    setup = ["echo $SLURM_JOB_ID >> started"]
+    steps = {"first": 128, "long": 51_200, "last": 256}
+    write_study(
+        {"max_jobs": 1, "array_size": 2, "setup": setup},
+        methods=[],
+        seeds=0,
+        settings=TINY | {"checkpoint_seconds": 1e6},
+        variants={name: {"method": "PQN:S", "steps": count} for name, count in steps.items()},
+    )
+    launcher = start("laprl", "study", "s")
+    wait_for(lambda: any(0.01 < store.read_progress(place) < 0.5 for place in trained()), 300)
+    run("scancel", "--signal=USR2", min(queue()))
+    assert "is complete" in launcher.communicate(timeout=600)[0]
+    started = Path("started").read_text().split()
+    assert [started.count(job) for job in started] == [1, 2, 2, 1]
+    assert sorted(summary(place)["resumes"] for place in trained()) == [0, 0, 1]
+
+
 @pytest.mark.parametrize(
     ("slurm", "words"),
     [

@@ -88,7 +88,8 @@ def require_accepted(chains: list[Chain], slurm: Slurm) -> None:
             raise UserError(f"device {device} needs more GPUs than slurm.gpus, {slurm.gpus}")
     if not shutil.which("sbatch"):
         raise UserError("executor.kind is slurm, but there is no sbatch on this machine")
-    for options, alike in _by_options(chains, slurm):
+    queued = _queued() or set()  # A full queue must not stop a launcher that only comes to watch.
+    for options, alike in _by_options([c for c in chains if _job_id(c) not in queued], slurm):
         words = [f"--{name}" if v is True else f"--{name}={v}" for name, v in options.items()]
         with _clean_environment(options):
             command = ["sbatch", "--test-only", "--wrap=true", *words]
@@ -203,6 +204,7 @@ def _submit(tasks: list[Task], options: Options, slurm: Slurm, logs: Path) -> st
         signal_delay_s=slurm.warning_seconds,
         array_parallelism=slurm.max_jobs or len(tasks),
         setup=slurm.setup,
+        wckey=None,  # A cluster that checks these keys would refuse submitit's own.
         # Some releases of srun do not inherit this, and then bind every thread to one core.
         srun_args=[f"--cpus-per-task={options['cpus-per-task']}"],
         # submitit quotes each value, but sbatch reads a backslash as an escape even in quotes.
