@@ -41,6 +41,7 @@ SlurmctldLogFile=$state/controller.log
 SlurmdLogFile=$state/node.log
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/affinity
+TaskPluginParam=Autobind=threads
 GresTypes=gpu
 MpiDefault=none
 SelectType=select/cons_tres
