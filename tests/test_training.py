@@ -83,8 +83,9 @@ def test_shapley_values_are_drawn_and_need_a_fusion_run(breakout):
     notebook = project.notebook("shapley")
     scope = run_cells(notebook, {"run": breakout[0], "settings": {"episodes": 1}})
     assert [bar.get_width() for bar in scope["axes"][1].patches] == scope["absolute"].tolist()
+    alone = Path(__file__).parent / "released/d202048/picture"
     with pytest.raises(ValueError, match="is L:S-BP; only Fusion"):
-        run_cells(notebook, {"run": Path(__file__).parent / "released/d202048/picture"})
+        run_cells(notebook, {"run": alone, "trust": True})
 
 
 @pytest.mark.parametrize("pretraining", [0, 1024])

@@ -43,7 +43,7 @@ def _is_plain(inputs: Tensor) -> bool:
         and inputs.dtype == torch.float32
         and not (torch.is_autocast_enabled("cpu") or torch._C._are_functorch_transforms_active())
         and torch.backends.mkldnn.is_available()
-        and torch.backends.mkldnn.enabled
+        and bool(torch.backends.mkldnn.enabled)
     )
 
 

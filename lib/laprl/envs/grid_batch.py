@@ -13,6 +13,10 @@ from laprl.envs.vector import Step, VectorEnv
 class GridBatch(VectorEnv):
     """The rules are those of `world`. Games are cut after `max_steps`, if that comes first."""
 
+    _states: NDArray[np.int64]
+    _score: NDArray[np.float64]
+    _elapsed: int
+
     def __init__(
         self, world: GridWorld, num_envs: int, max_steps: int | None = None, *, pictures: bool
     ) -> None:
