@@ -11,6 +11,7 @@ from torch import nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from laprl import AGDO, LaplacianLearner, Rayleigh, episode_pairs, temporal_pairs
+from laprl.laplacian.fitting import train_until_flat
 from laprl.laplacian.graph import NoPairsError, Pairs
 
 MAZE = ["...#...", "...#...", ".......", "##.####", ".....#.", "...#..."]
@@ -189,6 +190,12 @@ def test_fit_says_that_it_stopped_short_and_is_calibrated_all_the_same(capsys):
     features = learner.features(pairs.observations).double()
     np.testing.assert_allclose(features.T @ features / len(features), np.eye(4), atol=1e-3)
     assert learner.updates == 30 and not capsys.readouterr().out
+
+
+def test_fit_goes_on_at_full_step_while_one_feature_of_many_still_improves():
+    scales, last = [], iter([0.5, 0.48, 0.46, 0.44, 0.44, 0.44, 0.44])
+    train_until_flat(scales.append, lambda: torch.tensor([0, *[0.1] * 20, next(last)]), 9999, False)
+    assert scales.count(1) == 5 * 100 and scales[-1] < 1 and next(last, None) is None
 
 
 def test_fit_refuses_what_it_cannot_learn_from_before_any_update():

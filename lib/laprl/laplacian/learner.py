@@ -1,4 +1,4 @@
-"""The learner, which trains any encoder towards the Laplacian's smoothest eigenvectors."""
+"""Train any encoder towards the Laplacian's smoothest eigenvectors."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -23,9 +23,9 @@ from laprl.laplacian.recent import RecentAnchors
 
 STATE_FORMAT = 1
 AMPLE = 100_000
-"""So many anchors cover the graph better than remembered ones would."""
+"""Data with at least this many anchors cover the graph without those of earlier updates."""
 WATCHED = 16_384
-"""`fit` follows its progress on at most so many pairs."""
+"""`fit` measures its progress on at most this many pairs."""
 DIAGNOSTICS = {"graph_term", "orthogonality_error", "effective_rank", "half_agreement", "barrier"}
 DIAGNOSTICS |= {"loss", "grad_norm", "effective_sample_size"}
 
@@ -108,7 +108,7 @@ class LaplacianLearner:
         sizes = len(pairs), len(pairs.anchors)
         watched = pairs.subset(*(rng.choice(n, min(n, WATCHED), replace=False) for n in sizes))
         train_until_flat(
-            lambda scale: self._step(pairs, None, pool=False, scale=scale),
+            lambda scale: self._step(pairs, None, fitting=True, scale=scale),
             lambda: rayleigh_ritz(*self._moments.measure([watched])[0][0])[0],
             max_updates,
             progress,
@@ -127,7 +127,7 @@ class LaplacianLearner:
         """
         if stride < 1 or (stride > 1 and encoded is None):
             raise ValueError("stride must be positive, and needs `encoded` if it is above 1")
-        self._step(pairs, encoded, pool=True, scale=1.0, stride=stride)
+        self._step(pairs, encoded, fitting=False, scale=1.0, stride=stride)
 
     def loss(self, pairs: Pairs) -> Tensor:
         """Compute the objective on `pairs`, for an optimiser of your own to descend.
@@ -142,7 +142,7 @@ class LaplacianLearner:
                 for name, buffer in module.named_buffers(recurse=False):
                     setattr(module, name, buffer.clone())
             self._note(batch, loss, [])
-            self._advance(batch, pairs)
+            self._advance(batch, pairs, measure=True)
         return loss
 
     def calibrate(self, pairs: Pairs | Iterable[Pairs]) -> None:
@@ -193,7 +193,7 @@ class LaplacianLearner:
         return self._solution()[0].to(self._wide, copy=True)
 
     def diagnostics(self) -> dict[str, float]:
-        """Give signs of health that need no ground truth. docs/library.md defines them."""
+        """Give signs of health that need no ground truth. docs/reference.md defines them."""
         barrier = {} if self.objective.whitens else {"barrier": self.objective.barrier}
         last = barrier | self._last_update()
         return self._moments.diagnostics() | {name: float(value) for name, value in last.items()}
@@ -253,9 +253,9 @@ class LaplacianLearner:
             yield f"it trains {trained} tensors, and this one {len(self._parameters)}"
 
     def _step(
-        self, pairs: Pairs, encoded: Tensor | None, pool: bool, scale: float, stride: int = 1
+        self, pairs: Pairs, encoded: Tensor | None, fitting: bool, scale: float, stride: int = 1
     ) -> None:
-        batch, loss = self._evaluate(pairs, encoded, pool)
+        batch, loss = self._evaluate(pairs, encoded, pool=not fitting)
         for parameter in self._parameters:
             parameter.grad = None
         with self._encoding.full_precision():
@@ -275,7 +275,8 @@ class LaplacianLearner:
         set_step(self._optimizer, self.lr, self.updates, scale)
         self._optimizer.step()
         torch.clear_autocast_cache()  # It would hold the weights from before the step.
-        self._advance(batch, pairs)
+        # `fit` ends by calibrating, and keeps up the running means only in case it is interrupted.
+        self._advance(batch, pairs, measure=not fitting or self.updates % 10 == 0)
 
     def _evaluate(self, pairs: Pairs, encoded: Tensor | None, pool: bool) -> tuple[Batch, Tensor]:
         """Compute the loss on a batch of `pairs`. If they are refused, nothing has changed."""
@@ -321,14 +322,15 @@ class LaplacianLearner:
         self._gradients = gradients
         self._shaped_by(batch.pairs)
 
-    def _advance(self, batch: Batch, pairs: Pairs) -> None:
+    def _advance(self, batch: Batch, pairs: Pairs, measure: bool) -> None:
         window = min(max(self.updates / 10, 100), 500) if self.lr is None else 100
         if self.objective.whitens:  # It learns fast at first, and old moments would hold it back.
             window = min(max(self.updates / 10, 10), 500)
         decay = 1 - 1 / window if self._moment_decay is None else self._moment_decay
         with self._encoding.full_precision(), torch.no_grad():
             self.objective.advance(batch)
-            self._moments.add(batch, pairs if self._remember else None, decay)
+            if measure:
+                self._moments.add(batch, pairs if self._remember else None, decay)
         for name, value in self.objective.logged.items():
             self._last[f"objective_{name}" if name in DIAGNOSTICS else name] = value
         self.updates += 1
