@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from laprl.laplacian.episodes import episode_pairs
+    from laprl.laplacian.graph import NoPairsError
     from laprl.laplacian.learner import LaplacianLearner
     from laprl.laplacian.objective import Objective
     from laprl.laplacian.objectives import AGDO, ALLO, GDO, GGDO
@@ -24,6 +25,7 @@ __all__ = [
     "GDO",
     "GGDO",
     "LaplacianLearner",
+    "NoPairsError",
     "Objective",
     "Rayleigh",
     "cosine_score",
@@ -37,6 +39,7 @@ __all__ = [
 
 HOMES = {
     **dict.fromkeys(["AGDO", "ALLO", "GDO", "GGDO"], "laplacian.objectives"),
+    "NoPairsError": "laplacian.graph",
     "Objective": "laplacian.objective",
     "LaplacianLearner": "laplacian.learner",
     "Rayleigh": "laplacian.rayleigh",

@@ -1,1 +1,1 @@
-"""The Laplacian: objectives, pairs, the learner and exact answers. No I/O."""
+"""Learn Laplacian features, and compute exact ones to check them. Nothing here touches a file."""

@@ -1,19 +1,22 @@
-"""Adam, and the step size that a learner uses when it is given none."""
+"""Set up Adam, and choose its step size when the user gives none."""
 
 import torch
 from torch import Tensor, nn
 
 AUTO_RATE, AUTO_FLOOR = 0.05, 0.01
-"""The automatic step, relative to a tensor's size, at its peak and in the long run.
+"""The automatic step peaks at the first of these shares of a tensor's size.
 
-It stops falling at the floor, so that the features can follow a policy that changes late.
+It stops falling at the second, so that the features can follow a policy that changes late.
 """
 AUTO_PEAK, AUTO_EVERY = 200, 20
-"""The update at which it peaks (large early steps kill ReLUs), and how often it is set."""
+"""It rises until the first of these updates, since large early steps kill ReLUs.
+
+The second says how often it is set.
+"""
 AUTO_BETAS = (0.9, 0.95)
-"""A short memory, since the first gradients of a quartic loss dwarf the later ones."""
+"""Adam's memory is short, since the first gradients of a quartic loss dwarf the later ones."""
 VECTOR_SIZE = 0.02
-"""The size assumed for biases and gains, whose initial values say nothing of their range."""
+"""This size is assumed for biases and gains, whose initial values say nothing of their range."""
 
 
 def make_adam(parameters: list[nn.Parameter], lr: float | None) -> torch.optim.Adam:

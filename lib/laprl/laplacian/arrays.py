@@ -1,4 +1,4 @@
-"""Observations as one array, or as a dict of arrays that share their leading axes."""
+"""Handle observations alike, whether they are one array or a dict of arrays."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -10,11 +10,11 @@ from torch import Tensor
 
 Array = ArrayLike | Tensor
 Observations = Any
-"""An array, or a mapping whose values are observations."""
+"""Observations are an array, or a mapping whose values are observations."""
 
 
 def each(function: Callable[..., Any], first: Observations, *others: Observations) -> Any:
-    """`function` of the arrays that stand in the same place in each of the observations."""
+    """Apply `function` to every array of `first`, and to its counterparts in `others`."""
     layouts = [sorted(o, key=str) if isinstance(o, Mapping) else None for o in (first, *others)]
     if wrong := [layout for layout in layouts if layout != layouts[0]]:
         expected, given = (
@@ -35,7 +35,7 @@ def leaves(observations: Observations) -> Iterator[Any]:
 
 
 def leading_shape(observations: Observations, axes: int) -> tuple[int, ...]:
-    """The first `axes` axes, on which all the arrays must agree."""
+    """Give the sizes of the first `axes` axes, on which all the arrays must agree."""
     shapes = {tuple(leaf.shape[:axes]) for leaf in leaves(observations)}
     if len(shapes) != 1:
         raise ValueError(f"observations: expected arrays that start alike, got {sorted(shapes)}")
@@ -52,14 +52,14 @@ def chunks(observations: Observations, size: int) -> Iterator[Observations]:
 
 
 def as_tensor(values: Array) -> Tensor:
-    """A tensor that shares the memory of `values` where PyTorch can."""
+    """Convert `values` to a tensor, without a copy where PyTorch can."""
     if isinstance(values, Tensor):
         return values.detach()
     return torch.from_numpy(np.require(values, requirements=["C", "W"]))
 
 
 def as_rows(observations: Observations, shapes: Any) -> tuple[Observations, tuple[int, ...]]:
-    """One row for each observation of the given `shapes`, and the batch shape that they came in."""
+    """Flatten the leading axes, and give their shape too. One observation has the `shapes`."""
     batches = set()
 
     def flatten(shape: tuple[int, ...], values: Array) -> Tensor:

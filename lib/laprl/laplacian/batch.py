@@ -1,4 +1,4 @@
-"""What an objective sees: the moments of the encoder's output on one batch of pairs."""
+"""Give an objective what it needs to know about the encoder's output on one batch of pairs."""
 
 from functools import cached_property
 
@@ -11,9 +11,9 @@ Matrix = Float[Tensor, "d d"]
 
 
 class Batch:
-    """Each value is differentiable, and computed when it is first asked for.
+    """Compute the matrices that objectives are made of, each when it is first asked for.
 
-    Weights, hops, actions and restarts are already in them.
+    They are differentiable, and already take account of weights, hops, actions and restarts.
     """
 
     def __init__(self, pairs: Pairs, features: Tensor, seed: list[int]) -> None:
@@ -21,17 +21,12 @@ class Batch:
 
     @cached_property
     def differences(self) -> Float[Tensor, "rows d"]:
-        """Rows R whose RᵀR is `dirichlet`."""
+        """Give the weighted changes along the pairs, as rows R whose RᵀR is `dirichlet`."""
         return self.pairs.differences(self.features)
 
     @cached_property
-    def ends(self) -> Float[Tensor, "rows d"]:
-        """Rows R whose RᵀR is `gram`."""
-        return self.pairs.end_rows(self.features)
-
-    @cached_property
     def anchors(self) -> Float[Tensor, "batches rows d"]:
-        """For each of two independent batches of states, rows R whose RᵀR is its Gram matrix.
+        """Give the outputs on two independent batches, as rows R whose RᵀR is a Gram matrix.
 
         There is one batch if the pairs are a whole distribution and no sample.
         """
@@ -39,10 +34,14 @@ class Batch:
 
     @cached_property
     def dirichlet(self) -> Matrix:
-        """D = ½·E[(f(x) − f(x′))(f(x) − f(x′))ᵀ], in float64."""
+        """Measure how the outputs change: D = ½·E[(f(x) − f(x′))(f(x) − f(x′))ᵀ], in float64."""
         return self.differences.double().T @ self.differences.double()
 
     @cached_property
     def gram(self) -> Matrix:
-        """G = E[f fᵀ] over both ends of the same pairs, in float64. D lies between 0 and 2G."""
-        return self.ends.double().T @ self.ends.double()
+        """Measure the outputs' inner products, G = E[f fᵀ], over both ends of the same pairs.
+
+        It is in float64. D lies between 0 and 2G.
+        """
+        ends = self.pairs.end_rows(self.features)
+        return ends.double().T @ ends.double()

@@ -18,7 +18,7 @@ class NotFiniteError(ValueError, FloatingPointError):
 
 
 class Encoding:
-    """An encoder of `dim` features, with the two ways to call it: for training, and for use.
+    """Call an encoder of `dim` features, either for training or for use.
 
     `like` is one of its parameters, and gives its dtype and device.
     """

@@ -1,4 +1,4 @@
-"""The exact operators that learners aim for, given an MDP and a behaviour policy."""
+"""Compute the exact eigenvectors that a learner aims for, given an MDP and a policy."""
 
 import numpy as np
 from scipy import sparse
@@ -14,19 +14,19 @@ from laprl.laplacian.spectrum import (
 
 
 def policy_matrix(policy: Floats) -> sparse.csr_array:
-    """Π[s, (s, a)] = π(a|s). With dynamics T[(s, a), s′], ΠT is the chain over states."""
+    """Write a policy as the matrix from states to state-actions, Π[s, (s, a)] = π(a|s)."""
     states, actions = policy.shape
     starts = np.arange(states + 1) * actions
     return sparse.csr_array((policy.ravel(), np.arange(policy.size), starts))
 
 
 def state_chain(dynamics: sparse.csr_array, policy: Floats) -> sparse.csr_array:
-    """P(s, s′) = Σ_a π(a|s) T(s′|s, a)."""
+    """Give the policy's chain over states, P(s, s′) = Σ_a π(a|s) T(s′|s, a)."""
     return policy_matrix(policy) @ dynamics
 
 
 def state_action_chain(dynamics: sparse.csr_array, policy: Floats) -> sparse.csr_array:
-    """P((s, a), (s′, a′)) = T(s′|s, a) π(a′|s′), with node s·|A| + a."""
+    """Give the chain over the nodes s·|A| + a, P((s, a), (s′, a′)) = T(s′|s, a) π(a′|s′)."""
     return dynamics @ policy_matrix(policy)
 
 
@@ -43,7 +43,7 @@ def pair_spectrum(
     restart: float = 0.0,
     on_ends: bool = False,
 ) -> Spectrum:
-    """The eigenvectors of the form that `temporal_pairs` estimates with these arguments.
+    """Compute the eigenvectors of the graph that `temporal_pairs` estimates with these arguments.
 
     States follow the behaviour policy's stationary distribution, in which episodes restart
     uniformly at the rate `restart`. Pairs never span a restart, so the hops have none. With

@@ -1,4 +1,8 @@
-"""A weighted sample of a graph: its edges, and the nodes that carry the inner product."""
+"""Hold a weighted sample of a graph, and measure features on it.
+
+The sample has edges, on which roughness is measured, and anchors, which are the nodes on which
+inner products are measured.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,7 +19,7 @@ from laprl.laplacian.arrays import Observations, count, each, leaves
 Indices = NDArray[np.int64]
 Weights = NDArray[np.float64]
 Batches = NDArray[np.bool_]
-"""For each batch, which anchors are in it."""
+"""Each row says which anchors are in one batch."""
 Form = Literal["distance_to_mean", "mean_distance"]
 
 
@@ -29,7 +33,7 @@ class TooFewPairsError(NoPairsError):
 
 @dataclass(frozen=True)
 class Pairs:
-    """Edges and anchors as indices into `observations`, so that each row is encoded once.
+    """Hold edges and anchors as indices into `observations`, so that each row is encoded once.
 
     The graph term is ½ Σ weight·(f(source) − f(target))², and ⟨f, g⟩ is the mean of f·g over
     the anchors under `anchor_weight`. Anchors of different `groups` are independent; without
@@ -54,17 +58,17 @@ class Pairs:
     uniform_form: Form | None = None
     restart: float = 0.0
     effective_fraction: float = 1.0
-    """The importance weights' effective sample size, as a fraction of the pairs."""
+    """This is the importance weights' effective sample size, as a fraction of the pairs."""
     continuous: bool = False
     """Nodes are state-actions with real actions: `observations` holds both, under those names."""
     half: Indices | None = None
-    """For each row, which of two independent halves of the data it is from."""
+    """This says, for each row, which of two independent halves of the data it is from."""
 
     @classmethod
     def from_draws(
         cls, observations: Tensor, source: Indices, target: Indices, anchors: Indices
     ) -> Self:
-        """Equally weighted draws, whose anchors' first and second halves are independent."""
+        """Make equally weighted pairs. The two halves of `anchors` must be independent."""
         weight = np.full(len(source), 1 / len(source))
         groups = np.arange(len(anchors)) * 2 // len(anchors)
         return cls(observations, source, target, weight, anchors, np.ones(len(anchors)), groups)
@@ -74,7 +78,7 @@ class Pairs:
 
     @property
     def sample_size(self) -> float:
-        """The pairs or the frames that they join, if fewer. A whole distribution has no limit."""
+        """Count the pairs, or their observations if fewer. An exact distribution is infinite."""
         if self.groups is None and self.half is None:
             return np.inf
         return len(self) if self.half is None else min(len(self), count(self.observations))
@@ -87,7 +91,7 @@ class Pairs:
         return bool(np.isfinite(extremes).all() and np.isfinite(self.weight).all())
 
     def compact(self) -> Self:
-        """The same sample with only the rows that it uses."""
+        """Drop the observations that no edge or anchor uses."""
         used = np.concatenate([self.source, self.target, self.anchors])
         if (total := count(self.observations)) > 8 * len(used):  # A small part of a data set.
             rows, position = np.unique(used, return_inverse=True)
@@ -108,7 +112,7 @@ class Pairs:
         )
 
     def sample(self, size: int, rng: np.random.Generator, anchors: bool = True) -> Self:
-        """`size` edges and two batches of `size` anchors, drawn with replacement by weight.
+        """Draw `size` edges and two batches of `size` anchors, by weight and with replacement.
 
         Without `anchors` the edges' ends stand in for them, which halves the rows to encode.
         """
@@ -166,7 +170,7 @@ class Pairs:
             yield self.subset(*kept).compact()
 
     def differences(self, features: Tensor) -> Tensor:
-        """Rows R whose RᵀR is the Dirichlet matrix ⟨f_j, L f_k⟩, with the graph terms diagonal."""
+        """Give the changes along the edges, as rows R whose RᵀR is the matrix ⟨f_j, L f_k⟩."""
         nodes = self._nodes(features)
         ends = features.mean(1) if self.uniform_form else nodes
         half = (1 - self.restart) * self.weight / 2
@@ -183,7 +187,7 @@ class Pairs:
         return torch.cat(parts) if len(parts) > 1 else parts[0]
 
     def end_rows(self, features: Tensor) -> Tensor:
-        """Rows R whose RᵀR is the Gram matrix over both ends of the edges, under their weights."""
+        """Give the features at both ends of the edges, as rows R whose RᵀR is their Gram matrix."""
         half, rows = (1 - self.restart) * self.weight / 2, len(features)
         ends = self.source, self.target
         leaving, arriving = (np.bincount(end, half, rows).astype(float) for end in ends)
@@ -196,7 +200,10 @@ class Pairs:
         return torch.cat([_scale(self._nodes(features), leaving), every_action])
 
     def anchor_rows(self, features: Tensor, batches: Batches | None = None) -> Tensor:
-        """Rows R whose RᵀR is the Gram matrix ⟨f_j, f_k⟩, or one such R for each of `batches`."""
+        """Give the anchors' features, as rows R whose RᵀR is the Gram matrix ⟨f_j, f_k⟩.
+
+        With `batches`, there is one such R for each.
+        """
         weight = self.anchor_weight if batches is None else self.anchor_weight * batches
         weight = weight / weight.sum(-1, keepdims=True)
         if self.uniform_form:
@@ -204,7 +211,7 @@ class Pairs:
         return _scale(_take(self._nodes(features), self.anchors), weight)
 
     def split(self, seed: np.random.Generator | list[int]) -> Batches:
-        """Two independent batches of the anchors, or one if that is exact."""
+        """Split the anchors into two independent batches. An exact distribution stays as one."""
         if self.groups is None:
             return np.ones((1, len(self.anchors)), bool)
         groups = int(self.groups.max()) + 1
@@ -214,7 +221,7 @@ class Pairs:
 
     @cached_property
     def _distributions(self) -> tuple[float, Weights, Weights]:
-        """The edges' total weight, and the cumulative distributions of edges and of anchors."""
+        """Give the edges' total weight, and the cumulative distributions of edges and anchors."""
         edges, anchors = self.weight.cumsum(), self.anchor_weight.cumsum()
         return float(self.weight.sum()), edges / edges[-1], anchors / anchors[-1]
 

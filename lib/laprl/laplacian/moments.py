@@ -20,11 +20,11 @@ from laprl.laplacian.graph import Pairs, TooFewPairsError
 from laprl.laplacian.recent import RecentPairs
 
 PIECE = 4096
-"""A data set is measured about so many observations at a time."""
+"""A data set is measured about this many observations at a time."""
 
 
 class Moments:
-    """The moments of an encoder that is being trained.
+    """Keep track of the moments of an encoder that is being trained.
 
     Running means over the updates are precise, but lag behind an encoder that still moves. So
     before they are used they are checked against the present encoder on some remembered pairs,
@@ -164,5 +164,5 @@ class Moments:
 
 
 def _same(norms: Tensor, earlier: Tensor | None) -> bool:
-    """Another device's round-off is no change."""
+    """Say whether the weights are unchanged, but for another device's round-off."""
     return earlier is not None and torch.allclose(norms, earlier.cpu(), equal_nan=True)

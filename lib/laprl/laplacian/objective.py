@@ -1,26 +1,26 @@
-"""The base class of all objectives, a user's own included."""
+"""Define what an objective is, so that users can write their own."""
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from laprl.laplacian.batch import Batch
+from laprl.laplacian.batch import Batch, Matrix
 
-Matrix = Float[Tensor, "d d"]
 Rows = Float[Tensor, "*batches rows d"]
 Errors = Float[Tensor, "*batches d d"]
 Terms = Float[Tensor, " d"]
 
 
 class Objective(nn.Module):
-    """A loss on the features of one batch. A subclass defines `loss`, or else `forward`.
+    """Compute a loss on the features of one batch. A subclass defines `loss`, or else `forward`.
 
-    `forward` suits a penalty: it gets the graph terms, and `error` on each of two batches.
+    `forward` suits an objective with a penalty. It gets each feature's graph term, and the Gram
+    matrix's `error` on each of two independent batches. `barrier` is the penalty's weight.
     """
 
     identity: Tensor
     whitens = False
-    """Whether the loss reads `batch.gram` and no anchors, and depends on the span alone."""
+    """Set this if the loss depends on the features' span alone, and reads no anchors."""
 
     def __init__(self, dim: int, barrier: float = 2.5) -> None:
         super().__init__()
@@ -35,7 +35,7 @@ class Objective(nn.Module):
         self.logged: dict[str, Tensor | float] = {}
 
     def loss(self, batch: Batch) -> Tensor:
-        """What the encoder descends."""
+        """Compute the number that the encoder descends."""
         differences, errors = batch.differences, self.error(batch.anchors).unbind()
         self._errors = errors[0].detach(), errors[-1].detach()
         return self(differences.square().sum(0), errors[0], errors[-1])
@@ -53,18 +53,18 @@ class Objective(nn.Module):
         self.logged |= {k: v.detach() if isinstance(v, Tensor) else v for k, v in numbers.items()}
 
     def error(self, rows: Rows) -> Errors:
-        """The constraint errors, from features scaled so that rowsᵀ·rows is their Gram matrix."""
+        """Measure how far the Gram matrix, which is rowsᵀ·rows, is from the identity."""
         return rows.mT @ rows - self.identity
 
     def forward(self, graph: Terms, first: Matrix, second: Matrix) -> Tensor:
         raise NotImplementedError
 
     def ascend(self, first: Matrix, second: Matrix) -> None:
-        """`advance`, for a penalty: it gets the two constraint errors."""
+        """Move a penalty's own variables, such as duals, given the two batches' errors."""
 
 
 def missing_part(objective: object) -> str | None:
-    """What keeps this from being an objective, if anything does."""
+    """Say what keeps this from being an objective, if anything does."""
     if not isinstance(objective, Objective):
         lacking = [n for n in ("loss", "advance", "log", "dim") if not hasattr(objective, n)]
         return "is no laprl.Objective" + (f", and lacks {', '.join(lacking)}" if lacking else "")

@@ -1,9 +1,9 @@
-"""Four objectives whose minimisers span, or are, the Laplacian's smoothest eigenvectors.
+"""Learn the Laplacian's smoothest eigenvectors, with a penalty that keeps them orthonormal.
 
-Each is a function of the graph terms ⟨u_i, L u_i⟩ = ½·E[(u_i(s) − u_i(s′))²] and of the
+Each objective is a function of the graph terms ⟨u_i, L u_i⟩ = ½·E[(u_i(s) − u_i(s′))²] and of the
 constraint errors e_jk = ⟨u_j, u_k⟩ − δ_jk. A squared error is estimated as the product of the
 errors of two independent batches: squaring one batch's error adds its variance, which shrinks
-the later features. ⟦·⟧ stops the gradient.
+the later features. ⟦·⟧ stops the gradient, and b is the barrier.
 """
 
 import torch
@@ -13,14 +13,20 @@ from laprl.laplacian.objective import Errors, Matrix, Objective, Rows, Terms
 
 
 class GDO(Objective):
-    """Σ_i ⟨u_i, L u_i⟩ + b Σ_jk e_jk² (Wu et al.). It finds the span, up to a rotation."""
+    """Learn the eigenvectors' span, by the graph drawing objective of Wu et al.
+
+    The loss is Σ_i ⟨u_i, L u_i⟩ + b Σ_jk e_jk².
+    """
 
     def forward(self, graph: Terms, first: Matrix, second: Matrix) -> Tensor:
         return graph.sum() + self.barrier * (first * second).sum()
 
 
 class GGDO(Objective):
-    """Σ_i c_i ⟨u_i, L u_i⟩ + b Σ_jk min(c_j, c_k) e_jk², with c = d, …, 1 (Wang et al.)."""
+    """Learn the eigenvectors in order, by giving the earlier features more weight (Wang et al.).
+
+    The loss is Σ_i c_i ⟨u_i, L u_i⟩ + b Σ_jk min(c_j, c_k) e_jk², with c = d, …, 1.
+    """
 
     def forward(self, graph: Terms, first: Matrix, second: Matrix) -> Tensor:
         c = torch.arange(self.dim, 0, -1, device=graph.device, dtype=graph.dtype)
@@ -28,14 +34,16 @@ class GGDO(Objective):
 
 
 class Asymmetric(Objective):
-    """e_jk = ⟨u_j, ⟦u_k⟧⟩ − δ_jk for k ≤ j: a feature gives way to the earlier ones only."""
+    """Make a feature give way to the earlier ones only, by e_jk = ⟨u_j, ⟦u_k⟧⟩ − δ_jk for k ≤ j."""
 
     def error(self, rows: Rows) -> Errors:
         return (rows.mT @ rows.detach() - self.identity).tril()
 
 
 class AGDO(Asymmetric):
-    """Σ_i ⟨u_i, L u_i⟩ + b Σ_{k<j} ⟨u_j, ⟦u_k⟧⟩² + (b/2) Σ_i e_ii² (Ahmed et al., Eq. 7).
+    """Learn the eigenvectors in order, by the asymmetric objective of Ahmed et al., Eq. 7.
+
+    The loss is Σ_i ⟨u_i, L u_i⟩ + b Σ_{k<j} ⟨u_j, ⟦u_k⟧⟩² + (b/2) Σ_i e_ii².
 
     Feature i settles at squared norm 1 − λ_i/b, and at zero if λ_i ≥ b. Eigenvalues reach 2,
     which is why the default barrier is higher.
@@ -48,9 +56,11 @@ class AGDO(Asymmetric):
 
 
 class ALLO(Asymmetric):
-    """Σ_i ⟨u_i, L u_i⟩ + Σ_{k≤j} β_jk e_jk + b Σ_{k≤j} e_jk², with e_jk = ⟨u_j, ⟦u_k⟧⟩ − δ_jk.
+    """Learn the eigenvectors in order, by the augmented Lagrangian of Gomez et al.
 
-    From Gomez et al. The duals β rise by `dual_lr`·e, and their diagonal settles at −2λ. The
+    The loss is Σ_i ⟨u_i, L u_i⟩ + Σ_{k≤j} β_jk e_jk + b Σ_{k≤j} e_jk².
+
+    The duals β rise by `dual_lr`·e, and their diagonal settles at −2λ. The
     barrier rises by `barrier_growth` times the mean positive part of a running mean of e².
     """
 

@@ -1,4 +1,4 @@
-"""The whitened objective, which needs no penalty to keep its features apart."""
+"""Learn smooth features without a penalty, by whitening each batch."""
 
 import warnings
 
@@ -13,8 +13,9 @@ RIDGE = 1e-6
 
 
 class Rayleigh(Objective):
-    """−tr((G + εI)⁻¹(G − D/2)), with ε = 10⁻⁶·tr(G)/d: the sum of λ/2 − 1 over the Ritz values.
+    """Learn the eigenvectors' span, by lowering the eigenvalues λ that the read-out would give.
 
+    The loss is −tr((G + εI)⁻¹(G − D/2)), with ε = 10⁻⁶·tr(G)/d, which is the sum of λ/2 − 1.
     D and G are the Dirichlet and Gram matrices of one batch, and the gradient flows through both.
     The loss depends on the features' span alone, and a lost dimension costs as much as the
     roughest could. It is the trace form of Pfau et al., *Spectral Inference Networks*.

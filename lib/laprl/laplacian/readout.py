@@ -1,10 +1,11 @@
-"""The Rayleigh–Ritz read-out, and what else the features' two moment matrices tell."""
+"""Turn an encoder's outputs into ordered, orthonormal features, and measure their health."""
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
-Matrix = Float[Tensor, "d d"]
+from laprl.laplacian.batch import Matrix
+
 RANK_TOLERANCE = 1e-6
 """Directions with less variance than this, relative to the largest, are float32 round-off."""
 
@@ -12,7 +13,7 @@ RANK_TOLERANCE = 1e-6
 def rayleigh_ritz(
     dirichlet: Matrix, gram: Matrix, signs: Matrix | None = None
 ) -> tuple[Float[Tensor, " d"], Matrix]:
-    """Solve dirichlet·v = λ·gram·v: the best eigenvectors within the span of the features.
+    """Find the best eigenvectors within the features' span, by solving dirichlet·v = λ·gram·v.
 
     `features @ rotation` is orthonormal and smoothest first. If the features span fewer than d
     dimensions, the missing columns are zero and their eigenvalues are NaN. Each column agrees in
@@ -43,7 +44,7 @@ def relative_squares(changes: list[Tensor], moments: Tensor) -> list[float]:
 
 
 def agreement(first: Matrix, second: Matrix, gram: Matrix) -> Float[Tensor, " d"]:
-    """The cosine between the features that two read-outs give for each index, or 0 for none."""
+    """Give the cosine between two read-outs' features, index by index. A missing one gives 0."""
 
     def inner(a: Tensor, b: Tensor) -> Tensor:
         return (a * (gram.double() @ b)).sum(0)
@@ -53,17 +54,20 @@ def agreement(first: Matrix, second: Matrix, gram: Matrix) -> Float[Tensor, " d"
 
 
 def effective_rank(gram: Matrix) -> float:
-    """exp of the entropy of the Gram matrix's normalised eigenvalues: d if orthonormal."""
+    """Count the dimensions that the features fill, which is d if they are orthonormal.
+
+    It is exp of the entropy of the Gram matrix's normalised eigenvalues.
+    """
     variance = torch.linalg.eigvalsh(gram.double()).clamp(min=0)
     return float(torch.special.entr(variance / variance.sum()).sum().exp())
 
 
 def orthogonality_error(gram: Matrix) -> float:
-    """‖Gram − I‖_F / √d: 0 if orthonormal, and 1 if every feature is zero."""
+    """Measure ‖Gram − I‖_F / √d, which is 0 for orthonormal features and 1 if all are zero."""
     identity = torch.eye(len(gram), device=gram.device)
     return float((gram - identity).norm() / len(gram) ** 0.5)
 
 
 def feature_drift(before: Tensor, after: Tensor) -> float:
-    """‖after − before‖ / ‖before‖, for the features of the same observations."""
+    """Measure how far the same observations' features have moved, relative to their size."""
     return float((after - before).norm() / before.norm())

@@ -1,4 +1,4 @@
-"""Bounded copies of what recent updates saw: anchors for training, and pairs for the read-out."""
+"""Keep bounded copies of recent data: anchors for training, and pairs for the read-out."""
 
 from collections import deque
 from collections.abc import Callable
@@ -13,9 +13,9 @@ from laprl.laplacian.arrays import Observations, count, each, leaves
 from laprl.laplacian.graph import Pairs
 
 UPDATES, ROWS = 32, 64
-"""How many updates are remembered, and how many anchors each adds to each of the two batches."""
+"""Each of the last `UPDATES` updates keeps `ROWS` anchors for each of the two batches."""
 BLOCKS, BLOCK_PAIRS, MOST_BYTES = 64, 64, 64 * 2**20
-"""Pairs are remembered in so many blocks of so many, or of fewer if they would take more bytes."""
+"""Pairs are remembered in blocks, which get smaller if together they would take more bytes."""
 ARRAYS = "source", "target", "weight", "anchors", "anchor_weight", "groups", "actions"
 
 

@@ -1,4 +1,4 @@
-"""How close learned features are to exact eigenvectors."""
+"""Measure how close learned features are to exact eigenvectors."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from laprl.laplacian.spectrum import TIE, Floats, Spectrum
 
 
 def cosine_score(features: Any, spectrum: Spectrum) -> Floats:
-    """For each column i, its cosine with the whole eigenspace of the i-th eigenvalue.
+    """Give the cosine of each feature i with the whole eigenspace of the i-th eigenvalue.
 
     `features` is nodes × d. Cosines are weighted by the stationary distribution and lie in
     [0, 1]; signs and rotations within an eigenspace do not change them. A zero column scores 0.
@@ -22,7 +22,7 @@ def cosine_score(features: Any, spectrum: Spectrum) -> Floats:
 
 
 def subspace_score(features: Any, spectrum: Spectrum) -> float:
-    """The mean cosine of the d principal angles between the learned and the exact span.
+    """Compare the learned span with the exact one, by the mean cosine of their principal angles.
 
     It ignores order, and falls if two columns repeat one vector, which `cosine_score` forgives
     within an eigenspace. Dimensions that the features lack count as 0.
@@ -35,7 +35,7 @@ def subspace_score(features: Any, spectrum: Spectrum) -> float:
 
 
 def eigenvalue_error(eigenvalues: Any, spectrum: Spectrum) -> float:
-    """The mean relative error of the eigenvalues after the first, which is zero."""
+    """Give the mean relative error of the eigenvalues after the first, which is zero."""
     learned = np.asarray(eigenvalues, np.float64)[1:]
     return float(np.mean(np.abs(learned / spectrum.eigenvalues[1 : len(learned) + 1] - 1)))
 

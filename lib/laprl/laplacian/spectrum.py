@@ -1,17 +1,16 @@
-"""Exact stationary distributions and Laplacian spectra of finite Markov chains."""
+"""Compute the exact eigenvalues and eigenvectors of a finite Markov chain's Laplacian."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.linalg
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
-from laprl.laplacian.stationary import stationary_distribution
+from laprl.laplacian.stationary import Floats, stationary_distribution
 
-Floats = NDArray[np.float64]
 TIE = 1e-8
 """Eigenvalues closer than this share an eigenspace. Real gaps on the maps go down to 4e-4."""
 DENSE_LIMIT = 600
@@ -20,7 +19,7 @@ SHIFT = 1e-4
 
 @dataclass(frozen=True)
 class Spectrum:
-    """The smallest eigenpairs, to the end of the last eigenspace that was asked for.
+    """Hold the smallest eigenpairs, to the end of the last eigenspace that was asked for.
 
     The eigenvectors are columns, orthonormal under the weights `stationary`.
     """
@@ -31,7 +30,9 @@ class Spectrum:
 
 
 def exact_spectrum(transitions: Any, dim: int | None = None, *, restart: float = 0.0) -> Spectrum:
-    """The spectrum of L = I − ½(P + D⁻¹PᵀD), with D the stationary distribution of P.
+    """Compute the eigenvalues and eigenvectors of a Markov chain's Laplacian.
+
+    That is L = I − ½(P + D⁻¹PᵀD), where the diagonal of D is the stationary distribution of P.
 
     Args:
         transitions: a dense or sparse n × n matrix whose rows sum to 1.
@@ -52,14 +53,14 @@ def exact_spectrum(transitions: Any, dim: int | None = None, *, restart: float =
 
 
 def dirichlet_matrix(flow: Floats) -> Floats:
-    """The matrix A with fᵀAf = ½ Σ flow(x, y)·(f(x) − f(y))²."""
+    """Build the matrix A that measures roughness: fᵀAf = ½ Σ flow(x, y)·(f(x) − f(y))²."""
     symmetric = (flow + flow.T) / 2
     np.fill_diagonal(symmetric, 0)
     return np.diag(symmetric.sum(1)) - symmetric
 
 
 def form_spectrum(dirichlet: Floats, measure: Floats, dim: int | None = None) -> Spectrum:
-    """Solve dirichlet·u = λ·diag(measure)·u."""
+    """Find the smoothest functions, by solving dirichlet·u = λ·diag(measure)·u."""
     root = np.sqrt(measure)
     values, vectors = scipy.linalg.eigh(dirichlet / root / root[:, None], driver="evd")
     return _smallest(values, vectors, measure, dim or len(measure))
@@ -75,7 +76,7 @@ def _smallest(values: Floats, vectors: Floats, measure: Floats, dim: int) -> Spe
 
 
 def _sparse_spectrum(flow: sparse.csr_array, rho: Floats, restart: float, dim: int) -> Spectrum:
-    """Shift-and-invert Lanczos. Woodbury's identity takes the restarts' term of rank two."""
+    """Solve a large chain by shift-and-invert Lanczos, with Woodbury's identity for restarts."""
     nodes, root = len(rho), np.sqrt(rho)
     scale = sparse.diags_array(1 / root)
     shifted = (1 + SHIFT) * sparse.eye_array(nodes) - scale @ (flow + flow.T) @ scale / 2

@@ -1,4 +1,4 @@
-"""Stationary distributions, accurate in every entry however small.
+"""Compute stationary distributions that are accurate in every entry, however small.
 
 A linear solver subtracts, and so loses masses below 10⁻¹⁶ of the largest. Eliminating states as
 Grassmann, Taksar and Heyman do only adds, multiplies and divides.
@@ -15,7 +15,7 @@ SMALLEST_MASS = 1e-300
 
 
 def stationary_distribution(chain: sparse.csr_array, restart: float = 0.0) -> Floats:
-    """ρ with ρᵀ = ρᵀ((1 − restart)·P + restart·uniform)."""
+    """Find how often the chain visits each node: ρᵀ = ρᵀ((1 − restart)·P + restart·uniform)."""
     nodes = chain.shape[0]
     if not 0 <= restart < 1:
         raise ValueError(f"restart must be in [0, 1), got {restart}")

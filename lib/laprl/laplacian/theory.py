@@ -1,5 +1,7 @@
-"""Section 4 of Ahmed et al., "Online Laplacian-Based Representation Learning in Reinforcement
-Learning", on exact tabular gradients. Features `u` are states × d, and `b` is the barrier.
+"""Check the convergence theory of AGDO, on small chains and with exact gradients.
+
+The theory is Section 4 of Ahmed et al., "Online Laplacian-Based Representation Learning in
+Reinforcement Learning", whose numbers are cited. Features `u` are states × d; `b` is the barrier.
 """
 
 from collections.abc import Sequence
@@ -20,7 +22,7 @@ from laprl.laplacian.spectrum import (
 
 @dataclass(frozen=True)
 class Chain:
-    """A small Markov chain P, its stationary distribution ρ, and the matrix diag(ρ)·L."""
+    """Hold a small Markov chain P, its stationary distribution ρ, and the matrix diag(ρ)·L."""
 
     transitions: Floats
     rho: Floats
@@ -36,32 +38,35 @@ class Chain:
 
 
 class Trace(NamedTuple):
-    """The features before and after each stage, and ‖G‖² (Eq. 10) at every step."""
+    """Hold the features before and after each stage, and ‖G‖² (Eq. 10) at every step."""
 
     features: Floats
     gradient_map: Floats
 
 
 def loss(u: Floats, chain: Chain, b: float) -> float:
-    """The value of Eq. 7, which is Σ_i ⟨u_i, L u_i⟩ + (b/2)·‖Gram − I‖²."""
+    """Compute the loss of Eq. 7, which is Σ_i ⟨u_i, L u_i⟩ + (b/2)·‖Gram − I‖²."""
     error = u.T * chain.rho @ u - np.eye(u.shape[1])
     return float((u * (chain.dirichlet @ u)).sum() + b / 2 * np.square(error).sum())
 
 
 def minimum_loss(chain: Chain, b: float, dim: int) -> float:
-    """Σ_i (λ_i − λ_i²/2b) over the smallest eigenvalues, each capped at b."""
+    """Give the lowest loss: Σ_i (λ_i − λ_i²/2b) over the smallest eigenvalues, each capped at b."""
     values = np.minimum(chain.spectrum().eigenvalues[:dim], b)
     return float((values - values**2 / (2 * b)).sum())
 
 
 def field(u: Floats, chain: Chain, b: float) -> Floats:
-    """g of Eq. 9. The gradient of `loss` would use the whole error matrix, not its triangle."""
+    """Compute the direction g that AGDO descends (Eq. 9).
+
+    It uses one triangle of the error matrix, where the gradient of `loss` would use all of it.
+    """
     weighted = chain.rho[:, None] * u
     return 2 * (chain.dirichlet @ u + b * (weighted @ np.triu(u.T @ weighted) - weighted))
 
 
 def jacobian(u: Floats, chain: Chain, b: float) -> Floats:
-    """∂g/∂u, feature by feature. Eq. 16 keeps only its diagonal blocks."""
+    """Differentiate g by the features, in d × d blocks. Eq. 16 keeps only the diagonal ones."""
     (states, dim), measure = u.shape, np.diag(chain.rho)
     weighted = measure @ u
     gram, blocks = u.T @ weighted, np.zeros((dim, states, dim, states))
@@ -75,26 +80,29 @@ def jacobian(u: Floats, chain: Chain, b: float) -> Floats:
 
 
 def equilibrium(chain: Chain, b: float, order: Sequence[int | None]) -> Floats:
-    """Lemma 4.3: the eigenvectors `order` at squared norm 1 − λ/b. None is a zero feature."""
+    """Build a point at which g vanishes (Lemma 4.3).
+
+    It has the eigenvectors `order`, at squared norm 1 − λ/b. None stands for a zero feature.
+    """
     spectrum = chain.spectrum()
     scaled = spectrum.eigenvectors * np.sqrt(np.maximum(1 - spectrum.eigenvalues / b, 0))
     return np.stack([np.zeros(len(scaled)) if k is None else scaled[:, k] for k in order], 1)
 
 
 def growth_rate(u: Floats, chain: Chain, b: float) -> float:
-    """How fast the worst small disturbance grows under u̇ = −g. Negative means stable."""
+    """Find how fast the worst small disturbance grows under u̇ = −g. Negative means stable."""
     return float(-np.linalg.eigvals(jacobian(u, chain, b)).real.min())
 
 
 def project(u: Floats, rho_min: float) -> Floats:
-    """Onto C, where each feature's Euclidean squared norm is at most 2/ρ_min."""
+    """Project onto the set C, where each feature's Euclidean squared norm is at most 2/ρ_min."""
     return u / np.sqrt(np.maximum(np.square(u).sum(0) * rho_min / 2, 1))
 
 
 def descend(
     u: Floats, chains: Sequence[Chain], b: float, step: float, steps_each: int, rho_min: float
 ) -> Trace:
-    """Algorithm 1, with a policy that changes after every `steps_each` steps."""
+    """Run Algorithm 1, with a policy that changes after every `steps_each` steps."""
     features, squares = [u], []
     for chain in chains:
         for _ in range(steps_each):
@@ -105,18 +113,18 @@ def descend(
 
 
 def smoothness(b: float, dim: int, rho_min: float) -> float:
-    """α of Proposition 4.5."""
+    """Give α, the bound of Proposition 4.5 on how fast g can change."""
     return 2 + (2 + (12 + 4 * dim) / rho_min) * b
 
 
 def probes(states: int, dim: int, rho_min: float, rng: np.random.Generator) -> list[Floats]:
-    """Points on the edge of C: every feature on one state, for each state, then 200 at random."""
+    """Choose points on the edge of C: one with all features on each state, and 200 at random."""
     directions = [*np.eye(states)[:, :, None].repeat(dim, 2), *rng.normal(size=(200, states, dim))]
     return [u / np.linalg.norm(u, axis=0) * np.sqrt(2 / rho_min) for u in directions]
 
 
 def steepest_slope(points: Sequence[Floats], chain: Chain, b: float, rho_min: float) -> float:
-    """The largest ‖g(u) − g(u′)‖/‖u − u′‖ found, for u and u′ in C near `points`."""
+    """Search for the largest ‖g(u) − g(u′)‖/‖u − u′‖, for u and u′ in C near `points`."""
     slopes = []
     for point in points:
         direction = np.linalg.svd(jacobian(point, chain, b))[2][0].reshape(point.T.shape).T
@@ -127,13 +135,20 @@ def steepest_slope(points: Sequence[Floats], chain: Chain, b: float, rho_min: fl
 
 
 def condition_number(chain: Chain) -> float:
-    """Cho and Meyer's κ = ½ max_{i≠j} m_ij/m_jj, where m_ij/m_jj = Z_jj − Z_ij."""
+    """Measure how sensitive the stationary distribution is to a change of the chain.
+
+    This is Cho and Meyer's κ = ½ max_{i≠j} m_ij/m_jj, for mean first passage times m. With the
+    fundamental matrix Z, m_ij/m_jj = Z_jj − Z_ij.
+    """
     fundamental = np.linalg.inv(np.eye(len(chain.rho)) - chain.transitions + chain.rho)
     return float((fundamental.diagonal() - fundamental).max() / 2)
 
 
 def drift_bounds(chain: Chain, delta: float, b: float, dim: int, rho_min: float) -> Floats:
-    """Lemma 4.6 (a) to (d), for a policy that moves by `delta` from the one of `chain`."""
+    """Bound how far P, ρ, the Laplacian and the loss move if the policy moves by `delta`.
+
+    These are Lemma 4.6 (a) to (d).
+    """
     of_rho = condition_number(chain) * delta
     of_laplacian = np.sqrt(len(chain.rho)) * (delta + of_rho) + of_rho
     of_loss = 2 * dim * of_laplacian / rho_min + 8 * b * dim**2 * of_rho / rho_min**2
@@ -141,7 +156,7 @@ def drift_bounds(chain: Chain, delta: float, b: float, dim: int, rho_min: float)
 
 
 def drifts(before: Chain, after: Chain, b: float, points: Sequence[Floats]) -> Floats:
-    """What Lemma 4.6 (a) to (d) bound. The last is the largest change at `points`."""
+    """Measure the changes that `drift_bounds` bounds. The loss's is the largest at `points`."""
     return np.array(
         [
             np.linalg.norm(after.transitions - before.transitions, np.inf),
@@ -153,5 +168,8 @@ def drifts(before: Chain, after: Chain, b: float, points: Sequence[Floats]) -> F
 
 
 def ergodic_bound(alpha: float, excess: float, loss_drift: Floats) -> Floats:
-    """Eq. 12 at every T, from L(u¹) − L* and each step's bound on the drift of the loss."""
+    """Bound the mean of ‖G‖² over the first T steps, for every T (Eq. 12).
+
+    `excess` is L(u¹) − L*, and `loss_drift` holds each step's bound on the drift of the loss.
+    """
     return 2 * alpha * (excess + np.cumsum(loss_drift)) / np.arange(1, len(loss_drift) + 1)

@@ -1,4 +1,4 @@
-"""The wide read-out: the smoothest functions that a hidden layer already holds."""
+"""Find the smoothest functions that a hidden layer already holds, without training."""
 
 from collections.abc import Iterable
 
@@ -15,7 +15,7 @@ CHUNK = 256
 
 @torch.no_grad()
 def wide_read_out(encoder: nn.Module, data: Pairs | Iterable[Pairs]) -> None:
-    """Set the encoder's last linear layer to the smoothest Ritz vectors of that layer's input.
+    """Set the encoder's last linear layer to the smoothest combinations of that layer's inputs.
 
     It takes no gradient step, so it is a control for learned features, and a start for them. The
     data should hold many more pairs than the layer has inputs. Where they span fewer dimensions
