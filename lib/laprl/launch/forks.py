@@ -24,9 +24,6 @@ FOR_TRAINING += ["scipy.sparse.linalg", "scipy.sparse.csgraph", "scipy.ndimage"]
 ENVIRONMENT = {
     "PYTHONSAFEPATH": "1",
     "MPLBACKEND": "module://matplotlib_inline.backend_inline",
-    # Without these, glibc returns each large temporary to the system and faults it in again.
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": str(2**30),
     # NumPy's pool would spin against PyTorch's.
     "OPENBLAS_NUM_THREADS": "1",
 }

@@ -1,6 +1,8 @@
 """A notebook's one parameter, `job`, and the preparation that every notebook starts with."""
 
+import ctypes
 import os
+import platform
 from collections.abc import Mapping
 from copy import deepcopy
 from pathlib import Path
@@ -12,6 +14,7 @@ LAUNCHED = "LAPRL_LAUNCHED"
 """Set in the kernels that the commands start."""
 WAITING = {"OMP_WAIT_POLICY": "PASSIVE"}
 """A thread that spins starves the one it waits for, once any other process wants a core."""
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 _last: list[Mapping[str, Any]] = []
 
 
@@ -46,6 +49,10 @@ def _prepare_training() -> None:
     from laprl.runs.sources import recorder
 
     recorder.start()
+    if platform.libc_ver()[0] == "glibc":
+        # By default it returns each large temporary to the system, and has to fault it in again.
+        ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**30)
     from laprl.envs.vector import seed_globals
 
     seed_globals(0)  # A user's module may draw random numbers as it is imported.

@@ -43,6 +43,7 @@ class Live:
 def curves(folder: Path, title: str) -> Any:
     """Draw the main metrics of a run against its steps. Before the first row, give the title."""
     import matplotlib.pyplot as plt
+    from matplotlib.ticker import EngFormatter
 
     rows = store.read_metrics(folder)
     if not (names := [name for name in DRAWN if rows and rows[-1].get(name) is not None]):
@@ -54,6 +55,7 @@ def curves(folder: Path, title: str) -> Any:
         points = np.array([(row["step"], row.get(name)) for row in rows], float)
         axis.plot(*points.T, marker="." * (len(rows) < 9))
         axis.set(xlabel="steps", title=name.replace("_", " "))
+        axis.xaxis.set_major_formatter(EngFormatter(sep=""))
     figure.suptitle(title)
     plt.close(figure)
     return figure

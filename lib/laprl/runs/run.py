@@ -127,7 +127,7 @@ class Run:
                     )
         self._unfinished = False
 
-    def polling(self, items: Iterable[Item], what: str = "steps") -> Iterator[Item]:
+    def polling(self, items: Iterable[Item], what: str = "steps played") -> Iterator[Item]:
         """Pass `items` on and count them, stopping if asked to. This work has no checkpoint."""
         view, number = live.Live(), 0
         for number, item in enumerate(items, 1):
