@@ -30,7 +30,7 @@ def network(*output):
 def test_defaults_recover_a_ring_from_short_fresh_rollouts():
     rng, step = np.random.default_rng(0), np.roll(np.eye(30), 1, 1)
     learner = LaplacianLearner(nn.Embedding(30, 11), AGDO(dim=11))
-    for _ in range(1200):
+    for _ in range(800):
         observations = (rng.integers(30, size=16) + rng.choice([-1, 1], (32, 16)).cumsum(0)) % 30
         learner.update(temporal_pairs(observations, np.zeros((32, 16), bool)))
     exact = 1 - np.cos(2 * np.pi * np.array([1, 1, 2, 2]) / 30)

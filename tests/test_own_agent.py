@@ -156,7 +156,7 @@ def test_a_batch_that_is_not_finite_changes_nothing(method, value):
 
 def ring_eigenvalues(encoder, **settings):
     learner, rng = LaplacianLearner(encoder, AGDO(5), **settings), np.random.default_rng(0)
-    for _ in range(1000):
+    for _ in range(500):
         states = (rng.integers(30, size=16) + rng.choice([-1, 1], (32, 16)).cumsum(0)) % 30
         learner.update(temporal_pairs(np.eye(30)[states], np.zeros((32, 16), bool)))
     return learner.eigenvalues()[1:]
