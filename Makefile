@@ -4,7 +4,7 @@ VENV ?= .venv
 RUN = . "$(VENV)/bin/activate" &&
 READY = $(VENV)/.installed
 
-.PHONY: repro test test-lowest test-slurm figures lab bench gpu lock
+.PHONY: repro test test-lowest test-slurm figures tutorials lab bench gpu lock
 
 repro: $(READY)
 	@# A ZIP download is no git repository.
@@ -39,6 +39,12 @@ figures: $(READY)
 	$(RUN) for file in results/*/study.json; do \
 		laprl report --study "$$(basename "$$(dirname "$$file")")" || exit; done
 	$(RUN) laprl report --study quick --part theory --out results/theory
+
+# The copies with outputs, which the README links to.
+tutorials: $(READY)
+	$(RUN) jupyter nbconvert --to notebook --execute --ExecutePreprocessor.record_timing=False \
+		--output-dir results/tutorials $(addprefix notebooks/,$(notdir $(wildcard results/tutorials/*.ipynb)))
+	$(RUN) jupyter nbconvert --coalesce-streams results/tutorials/*.ipynb
 
 lab: $(READY)
 	$(RUN) jupyter lab notebooks

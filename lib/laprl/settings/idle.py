@@ -4,6 +4,7 @@ Such a setting is called idle. Accepting one would let a user believe in an expe
 ran, so it is refused, unless other runs share it and it affects one of those.
 """
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -99,6 +100,8 @@ def _pqn(settings: PQNSettings) -> Rules:
     yield from _loss(lap, "laplacian.", "laplacian.lr laplacian.max_grad_norm laplacian.stride")
     if lap.minibatches > 1 or lap.freeze or settings.reward_free or ":" in settings.network.encoder:
         yield "laplacian.stride", "it is for one update a rollout, by an agent's built-in encoder"
+    if lap.stride > 1 and math.gcd(lap.stride, settings.num_envs) == 1:
+        yield "laplacian.stride", f"it does not divide the {settings.num_envs} environments"
     if method.laplacian != "uniform":
         weights = "laplacian.form laplacian.last_ratio laplacian.clip laplacian.self_normalise"
         yield weights, f"{name} has no importance weights; did you mean a UNI method?"

@@ -136,7 +136,10 @@ class Laplacian(Loss):
     minibatches: Count = 1
     """Updates a rollout, each on its own share of the environments."""
     stride: Count = 1
-    """A rollout's one update goes back through the frames of one environment in so many."""
+    """A rollout's one update goes back through the frames of one environment in so many.
+
+    If this does not divide `num_envs`, their greatest common divisor takes its place.
+    """
     moment_decay: Annotated[Fraction, Field(lt=1)] = 0.9
     """Of the running moments behind the diagnostics and the read-out. Q never sees them."""
     pretrain_steps: Whole = 0
@@ -286,7 +289,6 @@ class PQNSettings(RunSettings):
         _check_divides(
             "laplacian.minibatches", laplacian.minibatches, self.num_envs, "environments"
         )
-        _check_divides("laplacian.stride", laplacian.stride, self.num_envs, "environments")
         if laplacian.hops >= self.rollout_steps:
             raise UserError(
                 f"laplacian.hops {laplacian.hops} does not fit in rollout_steps "
