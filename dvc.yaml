@@ -16,9 +16,7 @@ stages:
       - results/${study}/grid_vectors.csv: *kept
 
   report:
-    cmd:
-      - laprl report --study ${study}
-      - laprl report --study ${study} --part theory
+    cmd: laprl report --study ${study} --theory
     deps:
       - notebooks/report_atari.ipynb
       - notebooks/report_grid.ipynb

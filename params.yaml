@@ -291,6 +291,32 @@ studies:
       comparisons:
         "Aux − PQN:S": {of: Aux, minus: "PQN:S"}
 
+  # Is it worth back-propagating through fewer frames? Each stride has about the same CPU time. The
+  # step sizes are the best of three at a stride of 1, on maze-11x13-100 with seed 100.
+  stride:
+    pqn:
+      envs: ["grid:maze-11x13-0"]
+      methods: []
+      seeds: [0, 1, 2, 3, 4]
+      settings:
+        world: {pictures: true, slip: 0, goal: false}
+        num_envs: 128
+        rollout_steps: 8
+        epochs: 1
+        minibatches: 1
+        epsilon_final: 1
+        log_points: 1
+        laplacian: {dim: 8, minibatches: 1}
+        evaluation: {episodes: 5, max_steps: 250, fresh_rollouts: 1}
+      variants:
+        ALLO, 1: &stride_allo {method: "L:S-BP", steps: 204_800, laplacian.lr: 3.0e-3}
+        ALLO, 2: {<<: *stride_allo, steps: 262_144, laplacian.stride: 2}
+        ALLO, 4: {<<: *stride_allo, steps: 307_200, laplacian.stride: 4}
+        Rayleigh, 1: &stride_rayleigh
+          {method: "L:S-BP", steps: 204_800, laplacian.lr: 1.0e-2, laplacian.objective: rayleigh}
+        Rayleigh, 2: {<<: *stride_rayleigh, steps: 262_144, laplacian.stride: 2}
+        Rayleigh, 4: {<<: *stride_rayleigh, steps: 307_200, laplacian.stride: 4}
+
   # The defaults for classic control.
   cartpole:
     pqn:

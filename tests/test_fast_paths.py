@@ -138,3 +138,14 @@ def test_strided_gradients_go_through_whole_trajectories_and_average_to_the_whol
     assert passed[1].equal(frames[:, 1::3].flatten(0, 1))
     assert not parts[0].allclose(parts[1])
     torch.testing.assert_close(sum(parts) / 3, gradient(0, 1))
+
+
+@pytest.mark.parametrize("max_norm", [1, 100])
+def test_the_optimiser_clips_as_pytorch_does(max_norm):
+    ours, theirs = ([nn.Parameter(torch.zeros(size)) for size in (3, 50, 2)] for _ in range(2))
+    for one, other in zip(ours[:2], theirs, strict=False):
+        one.grad = torch.randn_like(one)
+        other.grad = one.grad.clone()
+    lib.FusedRAdam(ours, 0.1).clip(max_norm)
+    nn.utils.clip_grad_norm_(theirs, max_norm)
+    torch.testing.assert_close(*([each.grad for each in side] for side in (ours, theirs)))

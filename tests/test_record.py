@@ -103,7 +103,9 @@ def test_a_module_anywhere_is_recorded_and_what_a_run_writes_is_not(tmp_path_fac
     outside = tmp_path_factory.mktemp("far")
     write({outside / "far.py": "import scipy", "src/near.py": "", "unused.py": ""})
     lines = f"import sys; sys.path += ['src', '{outside}']; import near, far; "
-    lines += "open('log.txt', 'w').write('x'); open('log.txt').read(); import numpy as np"
+    lines += "open('log.txt', 'w').write('x'); open('log.txt').read(); "
+    lines += "import tempfile as t; t.tempdir = None; t.TemporaryDirectory().cleanup(); "
+    lines += "t.TemporaryFile(); t.mkstemp(); import numpy as np"
     own_notebook("train_grid", "import numpy as np", lines)
     own = {name for name in record_of("grid", TINY_GRID) if not name.startswith("laprl/")}
     assert own == {"notebooks/train_grid.ipynb", "src/near.py", os.path.relpath(outside / "far.py")}

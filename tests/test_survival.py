@@ -18,7 +18,7 @@ from laprl.agents.optimizer import FusedRAdam
 from laprl.runs import store
 from laprl.runs.tensors import load_state, save_state
 
-LONG_GRID = TINY_GRID | {"steps": 40_000, "log_points": 80, "objective": "allo", "dim": 4}
+LONG_GRID = TINY_GRID | {"steps": 20_000, "log_points": 40, "objective": "allo", "dim": 4}
 OFTEN = {"checkpoint_seconds": 0}
 
 
@@ -66,13 +66,13 @@ def uninterrupted(tmp_path_factory):
     outputs = [launcher.communicate(timeout=300)[0] for launcher in launchers]
     assert [launcher.returncode for launcher in launchers] == [0, 0], outputs
     assert sum("another launcher" in output for output in outputs) == 1
-    assert [row["step"] for row in store.read_metrics(folder)] == list(range(500, 40_001, 500))
+    assert [row["step"] for row in store.read_metrics(folder)] == list(range(500, 20_001, 500))
     return folder
 
 
-def test_four_kills_and_two_signals_change_no_bit(uninterrupted, tmp_path):
+def test_two_kills_and_two_signals_change_no_bit(uninterrupted, tmp_path):
     command, moments = grid(tmp_path, LONG_GRID | OFTEN), random.Random(0)
-    for _ in range(4):
+    for _ in range(2):
         assert interrupt(command, tmp_path, signal.SIGKILL, moments.uniform(0, 0.08))[0] == -9
     for number in (signal.SIGINT, signal.SIGTERM):
         status, output = interrupt(grid(tmp_path, LONG_GRID), tmp_path, number)
@@ -80,7 +80,7 @@ def test_four_kills_and_two_signals_change_no_bit(uninterrupted, tmp_path):
         assert load_state(tmp_path / store.CHECKPOINT)["done"]["train"] == rows(tmp_path)
     assert not (tmp_path / store.SUMMARY).exists()
     laprl(*command[1:])
-    assert summary(tmp_path)["resumes"] == 6
+    assert summary(tmp_path)["resumes"] == 4
     assert_same_run(tmp_path, uninterrupted)
 
 

@@ -72,7 +72,8 @@ def test_another_run_is_not_written_over_it(breakout):
     assert summary(folder) == before
 
 
-def test_a_finished_run_plays_as_a_gif(breakout):
+def test_a_finished_run_plays_as_a_gif(breakout, monkeypatch):
+    monkeypatch.setattr("laprl.build.readout.LEAST_STEPS", 0)
     scope = run_cells(project.notebook("inspect_run"), {"run": breakout[0]})
     episode, steps = scope["episode"], len(scope["episode"].frames)
     assert (episode.shapley.shape, episode.features.shape) == ((steps, 2), (steps, 32))

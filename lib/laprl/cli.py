@@ -144,18 +144,20 @@ def report(
     resamples: Annotated[int | None, typer.Option(help="Of the bootstrap.")] = None,
     study: Annotated[Text, typer.Option(help="Report on this study's results instead.")] = None,
     part: Annotated[Text, typer.Option(help="Of a study: atari, grid, pixels or theory.")] = None,
+    theory: Annotated[bool, typer.Option("--theory", help="Check the theorems too.")] = False,
 ) -> None:
     """Tables and figures, from a scores file or from a study."""
     from laprl.launch.reports import NOTEBOOKS, report_scores, report_study
 
     given = {"references": references, "resamples": resamples}
     given = {name: value for name, value in given.items() if value is not None}
-    if scores and out and not (study or part):
+    if scores and out and not (study or part or theory):
         report_scores(scores, out, Report.parse(given))
     elif study and not scores:
         name, found = _find_study(study)
         out = out or project.results(name)
         parts = [choose("part", part, NOTEBOOKS)] if part else found.parts()
+        parts = list(dict.fromkeys(parts + ["theory"] * theory))
         options = Report.parse(found.report.model_dump() | given)
         if parts != ["theory"]:
             check_marks(name, found)

@@ -117,9 +117,11 @@ class Rollout:
         """Yield one shuffled epoch of (observations, actions, Laplacian features, returns)."""
         observations, features = self.observations[:-1].flatten(0, 1), self.features.flatten(0, 1)
         actions, targets = self.on_device(self.actions.ravel()), self.on_device(returns.ravel())
-        for rows in self.on_device(rng.permutation(returns.size)).chunk(count):
-            chosen = features[rows, actions[rows]] if features.ndim == 3 else features[rows]
-            yield observations.index_select(0, rows), actions[rows], chosen, targets[rows]
+        order = self.on_device(rng.permutation(returns.size))
+        chosen = features[order, actions[order]] if features.ndim == 3 else features[order]
+        shuffled = (part.chunk(count) for part in (order, actions[order], chosen, targets[order]))
+        for rows, taken, seen, wanted in zip(*shuffled, strict=True):
+            yield observations.index_select(0, rows), taken, seen, wanted
 
     def on_device(self, array: NDArray[Any]) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self.device, non_blocking=True)

@@ -114,10 +114,13 @@ def watch_branch(
 ) -> tuple[dict[str, float], dict[str, float]]:
     """Return the learner's diagnostics, and the run's own measures of the branch.
 
-    Both are empty if the rollout has too few pairs. Nothing here feeds back into learning.
+    Most are left out if the rollout has too few pairs. Nothing here feeds back into learning.
     """
     lap, learned, row = settings.laplacian, {}, {}
     network.eval()
+    if not settings.reward_free:
+        now = learner.encode(rollout.observations[0])
+        row["feature_drift"] = feature_drift(rollout.features[0], now)
     with suppress(NoPairsError):
         pairs = rollout_pairs(settings, rollout)
         if lap.freeze or lap.control != "none" or not learner.updates:
@@ -125,9 +128,6 @@ def watch_branch(
         learned = learner.diagnostics() | {"effective_sample_size": pairs.effective_fraction}
         for name in filter(learned.__contains__, ("loss", "grad_norm")):
             learned[f"laplacian_{name}"] = learned.pop(name)
-        if not settings.reward_free:
-            now = learner.encode(rollout.observations[0])
-            row["feature_drift"] = feature_drift(rollout.features[0], now)
         if family(settings.env) == "grid":
             from laprl.agents.targets import score_branch
 

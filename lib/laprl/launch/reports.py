@@ -2,12 +2,14 @@
 
 import json
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import nbformat
 
+from laprl.build.devices import cores
 from laprl.launch.notebooks import NotebookError, run_notebook
 from laprl.report.folder import WRITTEN, ReportFolder
 from laprl.settings.errors import UserError
@@ -27,14 +29,18 @@ def report_scores(scores: Path | list[Path], out: Path, options: Report) -> None
 
 
 def report_study(folder: Path, out: Path, options: Report, parts: list[str]) -> None:
-    """Draw these parts of the report on the study in `folder` into `out`."""
+    """Draw these parts of the report on the study in `folder` into `out`, side by side."""
     from laprl.report.studies import read_about
 
     if parts != ["theory"]:
         read_about(folder)
-    for part in parts:
+
+    def draw(part: str) -> None:
         job = _options(options) if part == "atari" else {}
         _draw(part, out, folder, job | {"study": _short(folder)})
+
+    with ThreadPoolExecutor(cores()) as pool:
+        list(pool.map(draw, parts))
 
 
 def _options(options: Report) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def sets_job(line: ast.stmt) -> bool:
 
 def parse(source: str | bytes) -> ast.Module:
     """Parse Python, or a cell with IPython's magics. Broken code becomes one opaque line."""
-    with _parsing:  # Before Python 3.11.5, two threads that parse at once can fail.
+    with _parsing:  # In some releases of Python 3.11, two threads that parse at once can fail.
         return _parse(source)
 
 

@@ -3,6 +3,7 @@
 Training always starts from what the cells now say. It resumes only a run that they also began.
 """
 
+import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -53,10 +54,12 @@ def claim(
 
 def save_cells(folder: Path, ran: list[str]) -> None:
     """Write the cells as a notebook, so that the folder holds the source that made it."""
-    import nbformat.v4 as notebooks
-
-    notebook = notebooks.new_notebook(cells=[notebooks.new_code_cell(source) for source in ran])
-    store.write_atomically(folder / store.NOTEBOOK, notebooks.writes(notebook))
+    cells = [
+        {"cell_type": "code", "source": cell, "metadata": {}, "outputs": [], "execution_count": 0}
+        for cell in ran
+    ]
+    notebook = {"nbformat": 4, "nbformat_minor": 4, "metadata": {}, "cells": cells}
+    store.write_atomically(folder / store.NOTEBOOK, json.dumps(notebook, indent=1))
 
 
 def _was_begun_by(folder: Path, settings: RunSettings, program: str) -> bool:

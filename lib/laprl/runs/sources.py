@@ -29,6 +29,7 @@ INSTALLED = tuple(f"{folder}/" for folder in (sysconfig.get_path("stdlib"), *SIT
 BOOKKEEPING = tuple(f"{PACKAGE / folder}/" for folder in ("settings", "runs", "studies", "launch"))
 SYSTEM = re.compile(r"/(proc|sys|dev|etc|usr|run)(/|$)|.*/torchinductor_")
 HIDDEN = re.compile(r"(^|/)(\.[^./][^/]*|__pycache__)/")
+EVENTS = {"open", "os.listdir", "os.scandir", "os.mkdir"}
 LISTED = 5
 
 
@@ -69,10 +70,12 @@ class Recorder:
             self._read_by_this_run.add(path)
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in ("open", "os.listdir", "os.scandir") or isinstance(arguments[0], int):
+        if event not in EVENTS or isinstance(arguments[0], int):
             return
         path = Path(os.path.abspath(os.fsdecode(arguments[0] or ".")))  # noqa: PTH100
-        if event == "open" and arguments[2] & (os.O_WRONLY | os.O_TRUNC):
+        if event == "os.mkdir":
+            self._written |= set() if path.exists() else {path}
+        elif event == "open" and arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
             self._written.add(path)  # What a run writes is no input, even if it reads it back.
             if self.seen.get(path) == digests.ABSENT:
                 del self.seen[path]
