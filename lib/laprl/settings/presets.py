@@ -33,7 +33,7 @@ SMALL_LAPLACIAN_ONLY: dict[str, Any] = {
     "epochs": 8,
     "minibatches": 4,
     "lr": 1e-3,
-    "laplacian": {"dim": 256, "lr": 3e-5, "minibatches": 1, "stride": 2},
+    "laplacian": {"dim": 256, "lr": 3e-5, "minibatches": 1, "stride": 4},
 }
 
 # The uniform policy's importance weights multiply along a pair's hops, and so does their variance.
