@@ -202,8 +202,7 @@ def main() -> None:
             pd.DataFrame(loops)
             .groupby(["suite", "method", "with"], sort=False)
             .median()
-            .round()
-            .astype(int)
+            .round(1)
             .to_string()
         )
 

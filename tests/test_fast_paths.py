@@ -149,3 +149,9 @@ def test_the_optimiser_clips_as_pytorch_does(max_norm):
     lib.FusedRAdam(ours, 0.1).clip(max_norm)
     nn.utils.clip_grad_norm_(theirs, max_norm)
     torch.testing.assert_close(*([each.grad for each in side] for side in (ours, theirs)))
+
+
+@pytest.mark.parametrize(("objective", "stride"), [("ALLO", 4), ("rayleigh", 1), ("agdo", 1)])
+def test_only_allo_takes_a_stride_by_default(objective, stride):
+    cfg = lib.resolve_pqn({"method": "L:S-BP", "laplacian.objective": objective})
+    assert cfg.laplacian.stride == stride

@@ -33,8 +33,11 @@ SMALL_LAPLACIAN_ONLY: dict[str, Any] = {
     "epochs": 8,
     "minibatches": 4,
     "lr": 1e-3,
-    "laplacian": {"dim": 256, "lr": 3e-5, "minibatches": 1, "stride": 4},
+    "laplacian": {"dim": 256, "lr": 3e-5, "minibatches": 1},
 }
+
+# For the same CPU time, ALLO learns as well from a quarter of the frames. Rayleigh does not.
+STRIDED_ALLO: dict[str, Any] = {"laplacian.stride": 4}
 
 # The uniform policy's importance weights multiply along a pair's hops, and so does their variance.
 # At ε = 0.03 with six actions, one hop leaves an effective 4% of the pairs, and two leave 0.1%.
@@ -136,11 +139,11 @@ GRID_PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-def pqn_preset(name: str, method: str, discrete: bool = False) -> dict[str, Any]:
-    """Return a preset's settings for this method, and for `discrete` observations or others."""
+def pqn_preset(name: str, method: str, objective: str, discrete: bool) -> dict[str, Any]:
+    """Return a preset's settings for this method and objective, and for `discrete` observations."""
     layers = [PQN_PRESETS[name]]
     if name == "small" and not METHODS[method].td_branches:
-        layers.append(SMALL_LAPLACIAN_ONLY)
+        layers += [SMALL_LAPLACIAN_ONLY, STRIDED_ALLO if objective.lower() == "allo" else {}]
     if name == "control" and discrete:
         layers.append(CONTROL_DISCRETE)
     if name in ("small", "minatar", "control") and METHODS[method].laplacian == "uniform":

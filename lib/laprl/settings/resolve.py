@@ -82,7 +82,9 @@ def _pqn(given: Layer) -> PQNSettings:
     discrete = family(env) == "gym" and isinstance(environments.probe(env).space, Discrete)
     rules = environments.rules_of_id(typed) if family(env) == "atari" else {}
     names = {"env": env, "method": method, "preset": preset}
-    settings = PQNSettings.parse(layer(pqn_preset(preset, method, discrete), rules, given, names))
+    objective = str(dotted(given).get("laplacian.objective", "allo"))
+    usual = pqn_preset(preset, method, objective, discrete)
+    settings = PQNSettings.parse(layer(usual, rules, given, names))
     if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", settings.device):
         raise UserError(unknown("device", settings.device, ["auto", "cpu", "cuda", "cuda:0"]))
     if family(env) == "grid":
