@@ -4,7 +4,7 @@ VENV ?= .venv
 RUN = . "$(VENV)/bin/activate" &&
 READY = $(VENV)/.installed
 
-.PHONY: repro test test-lowest test-slurm figures tutorials lab bench gpu lock
+.PHONY: repro test lint pytest test-lowest test-slurm figures tutorials lab bench gpu lock
 
 repro: $(READY)
 	@# A ZIP download is no git repository.
@@ -14,7 +14,12 @@ repro: $(READY)
 	@test ! -e .git || git clean --force --quiet dvc.lock
 
 test: $(READY)
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+lint: $(READY)
 	$(RUN) ruff check . && ruff format --check . && mypy
+
+pytest: $(READY)
 	$(RUN) pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # The wheel, at every floor in pyproject.toml, beside an older Stable-Baselines3.
