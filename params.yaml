@@ -279,6 +279,49 @@ studies:
         "Frozen: Rayleigh − control":
           {of: "L:S-BP (frozen Rayleigh)", minus: "L:S-BP (frozen whitened)"}
 
+  # ALLO's best chance in a pictured room. The first author's later code has the barriers 0.5 and
+  # 0.1, and clips the errors that the duals see at 0.1.
+  allo-tuning:
+    pqn:
+      envs: ["grid:room-15x15-100"]
+      methods: []
+      seeds: [100]
+      settings: &pictured
+        steps: 256_000
+        world: {pictures: true, episode_steps: 250, slip: 0.1}
+        network.encoder: picture
+        laplacian.dim: 16
+        log_points: 10
+        evaluation: {episodes: 100, envs: 100}
+      variants:
+        barrier 2: {method: "L:S-BP"}
+        barrier 0.5, clipped: &clipped
+          {method: "L:S-BP", laplacian.barrier: 0.5, laplacian.objective_options.error_clip: 0.1}
+        barrier 0.1, clipped: {<<: *clipped, laplacian.barrier: 0.1}
+      sweep: {laplacian.lr: [3.0e-4, 1.0e-3, 3.0e-3, 1.0e-2]}
+
+  # Each column's step size for `distractors`, on maps and a seed that it does not report. The
+  # distractors are fast, except where a column is meant for others or learns nothing among them.
+  distractors-tuning:
+    pqn:
+      envs: ["grid:room-17x17-100", "grid:maze-15x15-100"]
+      methods: []
+      seeds: [100]
+      settings: *pictured
+      variants:
+        PQN: &pqn {method: "PQN:S", label: PQN}
+        raw: &raw {method: "PQN:S", label: "L, raw pixels", network: {encoder: dense, layers: 1}}
+        Rayleigh: &l_rayleigh {method: "L:S-BP", label: "L, Rayleigh", laplacian.objective: rayleigh}
+        Band: &l_band
+          {method: "L:S-BP", label: "L, Band", laplacian.objective: band, world.distractors: slow}
+        ALLO: &l_allo {method: "L:S-BP", label: "L, ALLO", laplacian.lr: 1.0e-2}
+        control: &l_control
+          {method: "L:S-BP", label: "L, control", laplacian.control: whitened, world.distractors: none}
+        Fusion: &f_rayleigh {method: "F:S-BP", label: "F, Rayleigh", laplacian.objective: rayleigh}
+        Fusion control: &f_control {method: "F:S-BP", label: "F, control", laplacian.control: whitened}
+      sweep: {lr: [1.5e-3, 5.0e-3, 1.5e-2]}
+      shapley_episodes: 0
+
   # The worked example of docs/own-ideas.md. Its weight is a first guess, and nothing is tuned.
   auxiliary:
     pqn:

@@ -13,6 +13,7 @@ from laprl import training as lib
 from laprl.agents import kernels
 from laprl.envs.grid import GridWorld
 from laprl.envs.grid_batch import GridBatch
+from laprl.envs.pictures import Camera
 
 LAYERS = {
     "rows": (lambda kind: kind.Linear(300, 70), (200, 300), "_Product"),
@@ -67,7 +68,7 @@ def test_a_layer_is_pytorchs_own_in_an_exported_graph_and_under_vmap(name):
 
 def test_a_batch_of_worlds_follows_the_exact_dynamics_and_cuts_its_games():
     world = GridWorld("...\n.X.", goal=(1, 2), slip=0.4, episode_steps=50)
-    envs, rng, counts = GridBatch(world, 500, pictures=False), np.random.default_rng(0), 0
+    envs, rng, counts = GridBatch(world, 500), np.random.default_rng(0), 0
 
     def states(seen):
         return (seen[:, None] == 2 * world.coordinates).all(2).argmax(1)
@@ -85,7 +86,7 @@ def test_a_batch_of_worlds_follows_the_exact_dynamics_and_cuts_its_games():
     expected = counts.sum(1, keepdims=True) * world.dynamics().toarray()
     assert (abs(counts - expected) <= 4 * np.sqrt(expected)).all()  # Four standard deviations.
 
-    short = GridBatch(world, 2, max_steps=2, pictures=True)
+    short = GridBatch(world, 2, max_steps=2, camera=Camera(world))
     assert short.reset(np.arange(2)).shape == (2, 2, 3, 3)
     assert [short.step(np.zeros(2, int)).capped.all() for _ in range(3)] == [False, True, False]
 

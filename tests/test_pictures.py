@@ -17,7 +17,7 @@ from laprl.envs.atari import Atari
 from laprl.envs.generated import generate
 from laprl.envs.grid import GridWorld
 from laprl.envs.maps import parse_map, read_map
-from laprl.envs.pictures import photograph
+from laprl.envs.pictures import Camera
 from laprl.envs.ram import ADDRESSES, Moment, random_play
 
 PICTURED = {"map": "maze-5x7-0", "preset": "pixels", "dim": 4, "steps": 20_000, "block": 2000}
@@ -81,7 +81,7 @@ def test_impossible_pqn_runs_are_refused(elsewhere, settings, cause):
 
 def test_pictures_are_all_different_and_show_the_agent_through_their_noise():
     world = GridWorld(read_map("GridMaze-9"))
-    pictures = photograph(world, [3] * 4000, np.random.default_rng(0)) / 255
+    pictures = Camera(world)([3] * 4000, np.random.default_rng(0)) / 255
     assert len(np.unique(pictures, axis=0)) == 4000
     expected = np.where(world.floor[..., None], 0.15, [0.35, 0.45, 0.55])
     expected[tuple(world.cells[3])] += [0.5, 0.1, 0.2]
@@ -124,7 +124,7 @@ def test_learning_from_pictures_beats_each_control(tmp_path):
     assert cosine["none"] > 0.97 > cosine["wide"] > cosine["whitened"] > cosine["untrained"]
 
     world = GridWorld(read_map("maze-5x7-0"))
-    fresh = photograph(world, np.arange(11).repeat(20), np.random.default_rng(9))
+    fresh = Camera(world)(np.arange(11).repeat(20), np.random.default_rng(9))
     second = np.asarray(load_run(tmp_path / "none").features(fresh))[:, 1].reshape(11, 20)
     assert second.std(1).mean() < 0.2 * second.std()
 

@@ -117,7 +117,7 @@ def test_a_loaded_run_takes_what_its_environment_gives(env):
 def test_a_loaded_run_takes_a_grid_worlds_own_coordinates():
     settings = {"env": "grid:GridMaze-9", "method": "PQN:S", "steps": 1024}
     judges = train(settings | {"evaluation": {"episodes": 1, "max_steps": 25}}, "run")["judges"]
-    seen = observe(judges.world, np.arange(13), None, pictures=False)
+    seen = observe(judges.world, np.arange(13), None, None)
     assert (read_raw(load_run("run").settings, judges.world.coordinates)[0].numpy() == seen).all()
 
 

@@ -64,7 +64,9 @@ def train_pqn(
 @train.command("features")
 def train_features(
     env: Annotated[Text, typer.Option(help="An ALE game, a Gymnasium id or grid:NAME.")] = None,
-    objective: Annotated[Text, typer.Option(help="allo, agdo, rayleigh, gdo or ggdo.")] = None,
+    objective: Annotated[
+        Text, typer.Option(help="allo, rayleigh, band, agdo, gdo or ggdo.")
+    ] = None,
     seed: Seed = None,
     steps: Steps = None,
     out: Out = None,

@@ -27,12 +27,12 @@ HOMES = {
     "build.grid": "count_updates every_state make_agent make_buffer make_grid_learner "
     "make_grid_network",
     "build.parts": "make_objective make_world",
-    "build.pqn": "make_device make_envs make_learner make_network make_rollout",
+    "build.pqn": "make_device make_envs make_learner make_network make_rollout watch_world",
     "build.readout": "is_worth_saving pqn_read_out",
     "runs.finished": "train_example",
     "runs.job": "read_job",
     "runs.run": "Run require_finite",
-    "runs.starting": "start_from",
+    "runs.starting": "start_from steps_before",
 }
 __all__ = [name for names in HOMES.values() for name in names.split()]
 

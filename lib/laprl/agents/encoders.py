@@ -1,5 +1,6 @@
 """State encoders, FiLM, and the branch that joins them."""
 
+import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from itertools import pairwise
@@ -26,7 +27,17 @@ def vector_encoder(inputs: int, widths: Sequence[int]) -> nn.Sequential:
 
 
 def dense_encoder(shape: Sequence[int], width: int, layers: int = 2) -> nn.Module:
-    return vector_encoder(shape[0], [width] * layers)
+    """Build dense layers, which read a vector or else the raw pixels of a picture."""
+    encoder = vector_encoder(math.prod(shape), [width] * layers)
+    return encoder if len(shape) == 1 else nn.Sequential(Pixels(), encoder)
+
+
+class Pixels(nn.Module):
+    """Flattens pictures. Each is standardised, as a head's Laplacian features are."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        rows = images.flatten(1).float()
+        return functional.layer_norm(rows, rows.shape[1:])
 
 
 def default_encoder(

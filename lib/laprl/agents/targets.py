@@ -9,6 +9,7 @@ from laprl.agents.qlambda import epsilon_greedy_policy
 from laprl.agents.qnetwork import QNetwork
 from laprl.envs.grid import GridWorld
 from laprl.envs.grid_batch import observe
+from laprl.envs.pictures import Camera
 from laprl.laplacian.forms import pair_spectrum
 from laprl.laplacian.learner import LaplacianLearner
 from laprl.laplacian.score import cosine_score, subspace_score
@@ -23,7 +24,7 @@ def score_branch(
     network: QNetwork,
     learner: LaplacianLearner,
     epsilon: float,
-    pictures: bool = False,
+    camera: Camera | None = None,
     **pairs: Any,
 ) -> dict[str, float]:
     """Score the branch against the exact minimisers of its own loss, under the present policy.
@@ -33,7 +34,7 @@ def score_branch(
     if len(world.cells) > MAX_CELLS:
         return {}
     cells = np.arange(len(world.cells))
-    states = torch.from_numpy(observe(world, cells, np.random.default_rng(0), pictures))
+    states = torch.from_numpy(observe(world, cells, np.random.default_rng(0), camera))
     values = network(states.to(next(network.parameters()).device)).cpu().numpy()
     truth = pair_spectrum(
         world.dynamics(),

@@ -17,7 +17,7 @@ from laprl.agents.methods import METHODS
 from laprl.agents.probes import measure_games, rank_and_roughness
 from laprl.agents.rollout import Rollout
 from laprl.agents.whitening import Whitening, kept_white, sample_rows
-from laprl.build.parts import make_world
+from laprl.build.parts import make_camera, make_world
 from laprl.build.pqn import pair_options
 from laprl.envs.names import family
 from laprl.laplacian.graph import Pairs
@@ -131,9 +131,10 @@ def watch_branch(
         if family(settings.env) == "grid":
             from laprl.agents.targets import score_branch
 
-            world, pictures = make_world(settings.world, settings.seed), settings.world.pictures
+            world = make_world(settings.world, settings.seed)
+            camera = make_camera(settings.world, world)
             form = lap.model_dump(include={"hops", "hop_discount", "form"})
-            row |= score_branch(world, network, learner, epsilon, pictures, **form)
+            row |= score_branch(world, network, learner, epsilon, camera, **form)
     return learned, row
 
 

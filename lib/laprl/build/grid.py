@@ -1,7 +1,5 @@
 """The objects that a grid run's settings describe."""
 
-from functools import partial
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -9,9 +7,8 @@ from torch import Tensor, nn
 from laprl.agents.grid_agents import DQN, PPO, Uniform
 from laprl.agents.mlp import FourierFeatures, mlp
 from laprl.agents.replay import EpisodeBuffer, PictureBuffer, TransitionCounts
-from laprl.build.parts import make_encoder
+from laprl.build.parts import make_camera, make_encoder
 from laprl.envs.grid import MOVES, GridWorld
-from laprl.envs.pictures import photograph
 from laprl.laplacian.learner import LaplacianLearner
 from laprl.laplacian.objective import Objective
 from laprl.settings.kinds import GridSettings
@@ -38,17 +35,17 @@ def make_buffer(settings: GridSettings, world: GridWorld) -> EpisodeBuffer | Tra
     if settings.remedies.policy_corrected:
         return TransitionCounts(states, len(MOVES), restart=1 / settings.episode_steps)
     kept = states, settings.buffer_episodes, settings.hop_discount
-    if settings.pictures:
-        return PictureBuffer(*kept, partial(photograph, world))
+    if camera := make_camera(settings, world):
+        return PictureBuffer(*kept, camera)
     return EpisodeBuffer(*kept)
 
 
 def every_state(settings: GridSettings, world: GridWorld) -> Tensor:
     """Return what the encoder is scored on: each state, or `PICTURES` new pictures of each."""
-    if not settings.pictures:
+    if not (camera := make_camera(settings, world)):
         return torch.from_numpy(world.coordinates)
     states = np.tile(np.arange(len(world.cells)), PICTURES)
-    return torch.from_numpy(photograph(world, states, np.random.default_rng([settings.seed, 1])))
+    return torch.from_numpy(camera(states, np.random.default_rng([settings.seed, 1])))
 
 
 def make_grid_network(settings: GridSettings, world: GridWorld) -> nn.Module:

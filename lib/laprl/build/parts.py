@@ -16,6 +16,7 @@ from laprl.settings.kinds import Loss, World
 
 if TYPE_CHECKING:
     from laprl.envs.grid import GridWorld
+    from laprl.envs.pictures import Camera
     from laprl.laplacian.objective import Objective
 
 
@@ -24,6 +25,12 @@ def make_world(world: World, seed: int) -> "GridWorld":
 
     goal = draw_goal(world.layout or "", seed) if world.goal is True else world.goal or None
     return GridWorld(world.layout, goal, world.slip, world.episode_steps)
+
+
+def make_camera(settings: World, world: "GridWorld") -> "Camera | None":
+    from laprl.envs.pictures import Camera
+
+    return Camera(world, settings.distractors) if settings.pictures else None
 
 
 def make_objective(loss: Loss, dim: int) -> "Objective":

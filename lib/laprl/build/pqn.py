@@ -14,7 +14,7 @@ from laprl.agents.mlp import FourierFeatures
 from laprl.agents.qnetwork import QNetwork
 from laprl.agents.rollout import Rollout
 from laprl.build.devices import choose_device
-from laprl.build.parts import make_encoder, make_world
+from laprl.build.parts import make_camera, make_encoder, make_world
 from laprl.envs.names import family
 from laprl.envs.vector import VectorEnv
 from laprl.settings.kinds import Laplacian, PQNSettings
@@ -53,7 +53,7 @@ def make_envs(
         from laprl.envs.grid_batch import GridBatch
 
         world = make_world(settings.world, settings.seed)
-        return GridBatch(world, count, cap, pictures=settings.world.pictures)
+        return GridBatch(world, count, cap, make_camera(settings.world, world))
     from laprl.envs.gym import Gym
 
     options: dict[str, Any] = {"render_mode": "rgb_array"} if render else {}
@@ -98,7 +98,7 @@ def _whitens(laplacian: Laplacian) -> bool:
     if laplacian.whiten is not None:
         return laplacian.whiten
     if laplacian.control == "none":
-        return laplacian.objective == "rayleigh"
+        return laplacian.spans
     return laplacian.control != "untrained"
 
 
@@ -133,6 +133,24 @@ def make_learner(
         chunk=128 if convolves and not on_gpu else 4096,
         seed=settings.seed,
     )
+
+
+def watch_world(settings: PQNSettings, network: QNetwork) -> dict[str, float]:
+    """On a grid world with a goal, give the greedy policy's expected score as a share of the best.
+
+    Slow distractors are left out: a choice that they spoil stays wrong for many steps, so the
+    policy cannot be told by the state.
+    """
+    world = settings.world
+    if family(settings.env) != "grid" or not world.goal or world.distractors == "slow":
+        return {}
+    from laprl.agents.optimum import MAX_CELLS, game_value, greedy_policy
+
+    if len((made := make_world(world, settings.seed)).cells) > MAX_CELLS:
+        return {}
+    device = next(network.parameters()).device
+    policy = greedy_policy(made, make_camera(world, made), network.eval(), device)
+    return {"optimal_share": game_value(made, policy) / game_value(made)}
 
 
 def pair_options(settings: PQNSettings) -> dict[str, Any]:

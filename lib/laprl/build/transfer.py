@@ -8,6 +8,7 @@ from laprl.envs.names import family
 from laprl.settings.errors import UserError
 
 Weights = dict[str, Tensor]
+PARTS = {"laplacian": "Laplacian", "td": "TD"}
 WHITENING = "laplacian.whitening."
 
 
@@ -19,17 +20,18 @@ def copy_weights(source: Any, theirs: Weights, settings: Any, network: Any) -> l
     """
     ours, centred = network.state_dict(), []
     if settings.kind != "grid":
-        branch_only = settings.init.part == "laplacian" or source.kind == "features"
-        if branch_only:
+        part = settings.init.part
+        part = "laplacian" if part == "all" and source.kind == "features" else part
+        if part != "all":
             theirs, ours = (
-                {k: w[k] for k in w if k.startswith("laplacian.")} for w in (theirs, ours)
+                {k: w[k] for k in w if k.startswith(f"{part}.")} for w in (theirs, ours)
             )
             if not (theirs and ours):
                 lacking = settings.method if theirs else source.method
-                raise UserError(f"init.run: {lacking} has no Laplacian branch")
+                raise UserError(f"init.run: {lacking} has no {PARTS[part]} branch")
         theirs = _with_our_whitening(theirs, ours)
         if source.env == settings.env:
-            centred = [network.laplacian, *([] if branch_only else network.td)]
+            centred = [network.laplacian] * (part != "td") + [*network.td] * (part != "laplacian")
         else:
             last = [name for name in ours if name.startswith("head.")][-2:]
             for name in theirs.keys() & ours.keys():

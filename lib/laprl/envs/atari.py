@@ -1,6 +1,7 @@
 """Atari on ale-py's native vector environment."""
 
 from functools import cache
+from statistics import NormalDist
 from typing import Any
 
 import ale_py
@@ -19,7 +20,8 @@ class Atari(VectorEnv):
     """Four stacked 84 × 84 grey frames, minimal actions and raw rewards.
 
     With `life_loss`, a lost life is terminal but the game goes on. With `fire`, the step after
-    a lost life presses FIRE whatever the action, as many games wait for that.
+    a lost life presses FIRE whatever the action, as many games wait for that. With `noise`, all
+    four frames of each observation get new noise.
     """
 
     shape = (84, 84, 4)
@@ -35,6 +37,7 @@ class Atari(VectorEnv):
         sticky: float = 0.0,
         life_loss: bool = True,
         fire: bool = True,
+        noise: float = 0.0,
     ) -> None:
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         self._ale = AtariVectorEnv(
@@ -49,7 +52,7 @@ class Atari(VectorEnv):
             life_loss_info=life_loss,  # episodic_life would restart the game at the first loss
             reward_clipping=False,
         )
-        self.game, self.num_envs, self._sent = game, num_envs, False
+        self.game, self.num_envs, self._sent, self._noise = game, num_envs, False, noise
         self.num_actions = int(self._ale.single_action_space.n)  # type: ignore[attr-defined]
         actions = self._ale.ale.get_action_set()
         has_fire = fire and ale_py.Action.FIRE in actions
@@ -61,7 +64,8 @@ class Atari(VectorEnv):
         self._stacks, info = self._ale.reset(seed=seeds)
         self._frame, self._score = info["episode_frame_number"], np.zeros(self.num_envs)
         self._lives, self._lost = info["lives"], np.zeros(self.num_envs, bool)
-        return self._stacks.transpose(0, 2, 3, 1)
+        self._rng = np.random.default_rng(seeds)
+        return self._see(self._stacks)
 
     def send(self, actions: NDArray[np.int64]) -> None:
         if actions.min() < 0 or actions.max() >= self.num_actions:  # The emulator would hang.
@@ -83,16 +87,36 @@ class Atari(VectorEnv):
         self._lives, self._lost = info["lives"], (info["lives"] < self._lives) & ~reset
         timed_out = truncated & ~terminal
         last = info.get("final_obs", self._stacks)[timed_out]  # Its other rows are garbage.
-        observation, last = self._stacks.transpose(0, 2, 3, 1), last.transpose(0, 2, 3, 1)
+        observation, last = self._see(self._stacks), self._see(last)
         return Step(observation, reward, terminal, timed_out, last, reset, truncated, score)
 
     def render(self) -> NDArray[np.uint8]:
         return self._stacks[0, -1].repeat(3, 0).repeat(3, 1)
 
+    def _see(self, stacks: NDArray[np.uint8]) -> NDArray[np.uint8]:
+        return add_noise(stacks, self._noise, self._rng).transpose(0, 2, 3, 1)
+
     def _catch_up(self) -> None:
         """Finish a step that an interrupt has left between `send` and `receive`."""
         if self._sent:
             self.receive()
+
+
+def add_noise(
+    frames: NDArray[np.uint8], deviation: float, rng: np.random.Generator
+) -> NDArray[np.uint8]:
+    """Add Gaussian noise, whose standard `deviation` is a share of 255, and clip the result."""
+    if not deviation:
+        return frames
+    noisy = _quantiles(deviation).take(np.frombuffer(rng.bytes(frames.size), np.uint8))
+    return (noisy.reshape(frames.shape) + frames).clip(0, 255).astype(np.uint8)
+
+
+@cache
+def _quantiles(deviation: float) -> NDArray[np.int16]:
+    """Tabulate the noise for each random byte. Normal draws would be slower than the emulator."""
+    normal = NormalDist(0, 255 * deviation)
+    return np.array([round(normal.inv_cdf((byte + 0.5) / 256)) for byte in range(256)], np.int16)
 
 
 @cache

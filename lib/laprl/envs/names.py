@@ -5,6 +5,7 @@ from functools import cache
 from typing import Literal
 
 Layout = Literal["auto", "channels_first", "channels_last", "flat"]
+Distractors = Literal["none", "fast", "slow"]
 MULTIPLAYER_ONLY = ("combat", "joust", "maze_craze", "warlords")
 MINATAR = tuple(
     f"minatar:{game}" for game in ("asterix", "breakout", "freeway", "seaquest", "space_invaders")

@@ -8,7 +8,7 @@ import numpy as np
 from ale_py import Action, ALEInterface, LoggerMode, roms
 from numpy.typing import NDArray
 
-from laprl.envs.atari import FRAME_SKIP, Atari
+from laprl.envs.atari import FRAME_SKIP, Atari, add_noise
 
 ADDRESSES = {
     "breakout": {
@@ -49,9 +49,10 @@ def random_play(
     noop_max: int = 30,
     sticky: float = 0.0,
     fire: bool = True,
+    noise: float = 0.0,
 ) -> Iterator[Moment]:
     """Play one random game after another, under the rules of `Atari`. No run trains on these."""
-    rng = np.random.default_rng([seed, 1])
+    rng, specks = np.random.default_rng([seed, 1]), np.random.default_rng([seed, 2])
     ALEInterface.setLoggerMode(LoggerMode.Error)
     ale = ALEInterface()
     ale.setInt("random_seed", int(rng.integers(2**31)))
@@ -79,7 +80,7 @@ def random_play(
                 ale.act(action)
                 screens += [ale.getScreenGrayscale()] if left < 2 else []
             lost, over = ale.lives() < lives, ale.game_over()
-            yield Moment(np.stack(stack, -1), ram, choice, over)
+            yield Moment(add_noise(np.stack(stack, -1), noise, specks), ram, choice, over)
             stack.append(shrunk(screens))
 
 

@@ -63,6 +63,8 @@ class Pairs:
     """Nodes are state-actions with real actions: `observations` holds both, under those names."""
     half: Indices | None = None
     """This says, for each row, which of two independent halves of the data it is from."""
+    hop: Indices | None = None
+    """This is the number of steps that each edge spans, if it is known."""
 
     @classmethod
     def from_draws(
@@ -132,6 +134,7 @@ class Pairs:
             anchors=drawn if anchors else np.append(source, target),
             anchor_weight=np.ones(2 * size),
             groups=np.arange(2).repeat(size),
+            hop=None if self.hop is None else np.append(self.hop[edges], np.ones(restarts, int)),
             restart=0.0,
         ).compact()
 
@@ -145,6 +148,7 @@ class Pairs:
             anchors=self.anchors[anchors],
             anchor_weight=self.anchor_weight[anchors],
             groups=None if self.groups is None else self.groups[anchors],
+            hop=None if self.hop is None else self.hop[edges],
         )
 
     def halves(self) -> list[Self]:

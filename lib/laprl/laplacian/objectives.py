@@ -6,6 +6,8 @@ errors of two independent batches: squaring one batch's error adds its variance,
 the later features. ⟦·⟧ stops the gradient, and b is the barrier.
 """
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -61,7 +63,8 @@ class ALLO(Asymmetric):
     The loss is Σ_i ⟨u_i, L u_i⟩ + Σ_{k≤j} β_jk e_jk + b Σ_{k≤j} e_jk².
 
     The duals β rise by `dual_lr`·e, and their diagonal settles at −2λ. The
-    barrier rises by `barrier_growth` times the mean positive part of a running mean of e².
+    barrier rises by `barrier_growth` times the mean positive part of a running mean of e². With
+    `error_clip`, the duals see no error beyond ± that, so a collapsed start cannot wind them up.
     """
 
     DUAL_LIMIT = 100.0
@@ -70,12 +73,19 @@ class ALLO(Asymmetric):
     running_square: Tensor
 
     def __init__(
-        self, dim: int, barrier: float = 2.0, dual_lr: float = 1e-4, barrier_growth: float = 0.01
+        self,
+        dim: int,
+        barrier: float = 2.0,
+        dual_lr: float = 1e-4,
+        barrier_growth: float = 0.01,
+        error_clip: float = math.inf,
     ) -> None:
         super().__init__(dim, barrier)
         if not (dual_lr >= 0 and barrier_growth >= 0):
             raise ValueError("dual_lr and barrier_growth must not be negative")
-        self.dual_lr, self.barrier_growth = dual_lr, barrier_growth
+        if not error_clip > 0:
+            raise ValueError(f"error_clip must be positive, got {error_clip!r}")
+        self.dual_lr, self.barrier_growth, self.error_clip = dual_lr, barrier_growth, error_clip
         self.register_buffer("duals", torch.zeros(self.dim, self.dim))
         self.register_buffer("running_square", torch.zeros(self.dim, self.dim))
 
@@ -85,7 +95,7 @@ class ALLO(Asymmetric):
 
     @torch.no_grad()
     def ascend(self, first: Matrix, second: Matrix) -> None:
-        self.duals += self.dual_lr * (first + second) / 2
+        self.duals += self.dual_lr * ((first + second) / 2).clamp(-self.error_clip, self.error_clip)
         self.duals.clamp_(-self.DUAL_LIMIT, self.DUAL_LIMIT)
         self.running_square += self.RUNNING_RATE * (first * second - self.running_square)
         constraints = self.dim * (self.dim + 1) / 2

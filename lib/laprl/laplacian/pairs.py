@@ -128,6 +128,7 @@ def temporal_pairs(
         effective_fraction=effective_fraction(np.concatenate(ratios)),
         continuous=continuous,
         half=stretch % 2,
+        hop=(np.concatenate(target) - np.concatenate(source)) // envs,
     )
 
 

@@ -29,11 +29,11 @@ class Rayleigh(Objective):
     def loss(self, batch: Batch) -> Tensor:
         if (size := batch.pairs.sample_size) < (least := 2 * self.dim):
             raise TooFewPairsError(
-                f"Rayleigh(dim={self.dim}) needs batches of at least {least} pairs, among as many "
-                f"observations, and does better with {4 * least}; this one has {size}"
+                f"{type(self).__name__}(dim={self.dim}) needs batches of at least {least} pairs, "
+                f"among as many observations, and does better with {4 * least}; this one has {size}"
             )
         ridge = RIDGE * batch.gram.trace() / self.dim + 1e-30
-        both = torch.cat([batch.gram, batch.dirichlet], 1)
+        both = torch.cat([batch.gram, self.change(batch)], 1)
         # Without its check, a Gram matrix that is not finite gives a loss that is not.
         solved = torch.linalg.solve_ex(batch.gram + ridge * self.identity.double(), both).result
         spanned, roughness = (part.trace() for part in solved.split(self.dim, 1))
@@ -44,3 +44,7 @@ class Rayleigh(Objective):
                 stacklevel=1,
             )
         return roughness / 2 - spanned
+
+    def change(self, batch: Batch) -> Tensor:
+        """Give the matrix D, whose trace the whitened features lower."""
+        return batch.dirichlet

@@ -103,7 +103,7 @@ class RecentPairs:
         for _ in range(int(rate + rng.random())):
             block = pairs.sample(self._block_size(pairs), rng, self._anchored)
             copied = each(torch.clone, block.observations)  # The caller may reuse its buffer.
-            self.blocks.append(replace(block, observations=copied, half=None))
+            self.blocks.append(replace(block, observations=copied, half=None, hop=None))
 
     def _block_size(self, pairs: Pairs) -> int:
         """Fit the limit on bytes, but keep at least eight pairs for each feature in all."""

@@ -32,3 +32,18 @@ def start_from(settings: PQNSettings | GridSettings, network: nn.Module) -> list
         raise UserError(f"init.run: {folder} is another kind of run")
     weights = safetensors.torch.load_file(folder / store.WEIGHTS)
     return copy_weights(source, weights, settings, network)
+
+
+def steps_before(settings: PQNSettings) -> int:
+    """Count the steps of experience that an agent has had before its own budget begins.
+
+    They are those of pretraining, of a wide read-out, and of the runs that it starts from.
+    """
+    lap, size = settings.laplacian, settings.rollout_size
+    steps = lap.pretrain_steps // size * size
+    if lap.wide_start or lap.control == "wide":
+        steps += -(-lap.wide_steps // size) * size
+    if settings.init.run is not None:
+        source = store.read_record(Path(settings.init.run, store.SUMMARY))
+        steps += source["steps"] + source.get("steps_before", 0)
+    return steps

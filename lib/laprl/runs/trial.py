@@ -8,7 +8,7 @@ from laprl.build.grid import every_state, make_grid_network
 from laprl.build.parts import make_objective, make_world
 from laprl.build.pqn import make_envs, make_network
 from laprl.laplacian.learner import LaplacianLearner
-from laprl.laplacian.pairs import transition_pairs
+from laprl.laplacian.pairs import temporal_pairs
 from laprl.runs.starting import start_from
 from laprl.settings.errors import UserError, one_line
 from laprl.settings.kinds import GridSettings, PQNSettings
@@ -39,7 +39,8 @@ def try_parts(settings: PQNSettings | GridSettings) -> None:
         objective = make_objective(loss, dim)
         try:
             learner = LaplacianLearner(nn.Linear(dim, dim), objective, lr=1e-3, batch_size=None)
-            learner.update(transition_pairs(*torch.randn(2, 4 * dim, dim)))
+            walks, ends = torch.randn(3, 2 * dim, dim), np.zeros((3, 2 * dim), bool)
+            learner.update(temporal_pairs(walks, ends, autoreset="same_step", hops=2))
         except Exception as error:
             cause = f"{type(error).__name__}: {one_line(error)}"
             raise UserError(f"objective {loss.objective} fails on random pairs: {cause}") from None

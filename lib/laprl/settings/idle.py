@@ -73,6 +73,8 @@ def _environment(settings: PQNSettings) -> Rules:
         yield "atari evaluation.held_out_steps", f"it is for Atari games, and {env} is none"
     if kind != "grid":
         yield "world network.fourier", f"it is for grid worlds, and {env} is none"
+    if not settings.world.pictures:
+        yield "world.distractors", "they are in pictures; did you mean world.pictures=true too?"
     if kind != "gym":
         yield "observation", f"it is for Gymnasium environments, and {env} is none"
 
@@ -134,6 +136,8 @@ def _grid(settings: GridSettings) -> Rules:
     steps = "encoder.lr encoder.lr_decay updates_per_step min_updates wide_start"
     yield from _loss(settings, "", steps)
     yield "init.part", "a grid run starts from the whole encoder"
+    if not settings.pictures:
+        yield "distractors", "they are in pictures; did you mean pictures=true too?"
     if agent not in ("ppo", "vpg"):
         yield "ppo", f"the agent is {agent}; did you mean agent=ppo?"
     if agent == "vpg":
@@ -155,7 +159,7 @@ def _loss(loss: Loss, prefix: str, steps: str) -> Rules:
     duals, barrier = f"{prefix}dual_lr {prefix}barrier_growth", f"{prefix}barrier"
     if loss.control != "none":
         yield f"{steps} {duals} {barrier}", f"the control {loss.control} takes no gradient step"
-    if loss.objective in ("agdo", "gdo", "ggdo", "rayleigh"):
+    if loss.objective in ("agdo", "gdo", "ggdo") or loss.spans:
         yield duals, f"{loss.objective} has no duals; did you mean the objective allo?"
-    if loss.objective == "rayleigh":
-        yield barrier, "rayleigh has no penalty; did you mean the objective allo or agdo?"
+    if loss.spans:
+        yield barrier, f"{loss.objective} has no penalty; did you mean the objective allo or agdo?"

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from laprl.agents.methods import METHODS
-from laprl.envs.names import Layout, family
+from laprl.envs.names import Distractors, Layout, family
 from laprl.settings import plugins
 from laprl.settings.errors import UserError, unknown
 from laprl.settings.schema import Amount, Count, Fraction, Positive, Schema, Seed, Whole
@@ -80,7 +80,7 @@ class Start(Schema):
     """The finished run whose weights this one starts from."""
 
     run: str | None = None
-    part: Literal["all", "laplacian"] = "all"
+    part: Literal["all", "laplacian", "td"] = "all"
     weights: str | None = None
     """Their digest. It is filled in from the run."""
 
@@ -96,6 +96,11 @@ class Loss(Schema):
     """Take no gradient step: leave the features as they are, whiten them, or read them out wide."""
     wide_start: bool = False
     """Begin with the output layer at the wide read-out."""
+
+    @property
+    def spans(self) -> bool:
+        """Whether the objective is a built-in one that fixes only the span of the features."""
+        return self.objective in ("rayleigh", "band")
 
     @model_validator(mode="after")
     def _barrier_above_eigenvalues(self) -> Self:
@@ -117,7 +122,9 @@ class World(Schema):
     slip: Fraction = 0.3
     episode_steps: Annotated[Count, Field(ge=2)] = 1000
     pictures: bool = False
-    """Noisy pictures in place of coordinates."""
+    """Pictures in place of coordinates."""
+    distractors: Distractors = "fast"
+    """How often the clutter and the noise of the pictures change, if they have any."""
 
 
 class Laplacian(Loss):
@@ -177,6 +184,8 @@ class Emulator(Schema):
     life_loss: bool = True
     fire: bool = True
     """The step after a lost life presses FIRE."""
+    noise: Fraction = 0.0
+    """The standard deviation of new noise on every pixel, as a share of the range of grey."""
 
 
 class MinAtar(Schema):
@@ -294,6 +303,8 @@ class PQNSettings(RunSettings):
                 f"laplacian.hops {laplacian.hops} does not fit in rollout_steps "
                 f"{self.rollout_steps}; the most is {self.rollout_steps - 1}"
             )
+        if laplacian.objective == "band" and laplacian.hops == 1:
+            raise UserError("the objective band compares hops; set laplacian.hops to 3, or more")
         if laplacian.anchors == "first" and self.num_envs < 2 * laplacian.minibatches:
             raise UserError("laplacian.anchors 'first' needs two environments an update; use 'all'")
         if 0 < laplacian.pretrain_steps < size:
@@ -405,6 +416,13 @@ class GridSettings(RunSettings, Loss, World):
                 "pictures need an encoder of pictures, and rule out encoder.fourier and the "
                 "remedies that count cells; start from the preset pixels"
             )
+        if self.objective == "band":
+            raise UserError("band is for PQN and features runs: it seeks no smoothest eigenvectors")
+        if self.pictures and self.distractors == "slow":
+            raise UserError(
+                "a grid run pictures its states anew at each replay, so its distractors cannot be "
+                "slow; use `laprl train features --env grid:MAP --set world.distractors=slow`"
+            )
         if self.hop_discount and self.remedies.policy_corrected:
             raise UserError(
                 "hop_discount needs episodes, which policy-corrected replay does not keep; "
@@ -414,10 +432,10 @@ class GridSettings(RunSettings, Loss, World):
 
 
 def _check_batch(loss: Loss, dim: int, size: int, advice: str) -> None:
-    if loss.objective == "rayleigh" and loss.control == "none" and size < 2 * dim:
+    if loss.spans and loss.control == "none" and size < 2 * dim:
         raise UserError(
-            f"rayleigh with dim {dim} needs at least {2 * dim} pairs an update, among as many "
-            f"observations, and has {size}; {advice}, or lower dim"
+            f"{loss.objective} with dim {dim} needs at least {2 * dim} pairs an update, among as "
+            f"many observations, and has {size}; {advice}, or lower dim"
         )
 
 

@@ -18,6 +18,7 @@ BUILT_IN = {
         "allo": "laprl.laplacian.objectives:ALLO",
         "agdo": "laprl.laplacian.objectives:AGDO",
         "rayleigh": "laprl.laplacian.rayleigh:Rayleigh",
+        "band": "laprl.laplacian.band:Band",
     },
     # Encoder(shape, width, **options), from a batch of observations to batch × width
     "encoder": {
