@@ -44,6 +44,10 @@ def steps_before(settings: PQNSettings) -> int:
     if lap.wide_start or lap.control == "wide":
         steps += -(-lap.wide_steps // size) * size
     if settings.init.run is not None:
-        source = store.read_record(Path(settings.init.run, store.SUMMARY))
-        steps += source["steps"] + source.get("steps_before", 0)
+        summary, config = (
+            store.read_record(Path(settings.init.run, name))
+            for name in (store.SUMMARY, store.CONFIG)
+        )
+        pretraining = config["settings"]["laplacian"]["pretrain_steps"]  # Format 1 has only this.
+        steps += summary["steps"] + summary.get("steps_before", pretraining)
     return steps
