@@ -4,7 +4,7 @@ VENV ?= .venv
 RUN = . "$(VENV)/bin/activate" &&
 READY = $(VENV)/.installed
 
-.PHONY: repro test lint pytest test-lowest test-slurm figures tutorials lab bench gpu lock
+.PHONY: repro test lint pytest test-lowest test-slurm figures starts tutorials lab bench gpu lock
 
 repro: $(READY)
 	@# A ZIP download is no git repository.
@@ -44,6 +44,17 @@ figures: $(READY)
 	$(RUN) for file in results/*/study.json; do \
 		laprl report --study "$$(basename "$$(dirname "$$file")")" || exit; done
 	$(RUN) laprl report --study quick --part theory --out results/theory
+
+# The finished runs that the study `transfer` starts from: features that saw no goal, and an agent
+# for another goal. With MAZE=maze-11x13-100, it makes those of `transfer-tuning`.
+MAZE ?= maze-11x13-0
+START = --env grid:$(MAZE) --seed 100 --steps 256000 --set network.encoder=picture \
+	--set 'world={pictures: true, episode_steps: 250, slip: 0.1}' --set log_points=10
+starts: $(READY)
+	rm -rf results/gallery/$(MAZE)-features results/gallery/$(MAZE)-agent
+	$(RUN) laprl train features $(START) --out results/gallery/$(MAZE)-features \
+		--objective rayleigh --set laplacian.dim=16 --set world.goal=false
+	$(RUN) laprl train pqn $(START) --out results/gallery/$(MAZE)-agent --method PQN:S
 
 # The copies with outputs, which the README links to.
 tutorials: $(READY)

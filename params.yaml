@@ -310,7 +310,7 @@ studies:
       settings: *pictured
       variants:
         PQN: &pqn {method: "PQN:S", label: PQN}
-        raw: &raw {method: "PQN:S", label: "L, raw pixels", network: {encoder: dense, layers: 1}}
+        raw: &raw {method: "PQN:S", label: "L, raw pixels", network.encoder: raw}
         Rayleigh: &l_rayleigh {method: "L:S-BP", label: "L, Rayleigh", laplacian.objective: rayleigh}
         Band: &l_band
           {method: "L:S-BP", label: "L, Band", laplacian.objective: band, world.distractors: slow}
@@ -319,8 +319,35 @@ studies:
           {method: "L:S-BP", label: "L, control", laplacian.control: whitened, world.distractors: none}
         Fusion: &f_rayleigh {method: "F:S-BP", label: "F, Rayleigh", laplacian.objective: rayleigh}
         Fusion control: &f_control {method: "F:S-BP", label: "F, control", laplacian.control: whitened}
-      sweep: {lr: [1.5e-3, 5.0e-3, 1.5e-2]}
+      sweep: {lr: [1.5e-3, 5.0e-3, 1.5e-2, 4.5e-2]}
       shapley_episodes: 0
+
+  # Each column's step size and epochs for `transfer`, on a maze and a seed that it does not report.
+  # Run `make starts MAZE=maze-11x13-100` first.
+  transfer-tuning:
+    pqn:
+      envs: ["grid:maze-11x13-100"]
+      methods: []
+      seeds: [101]
+      settings: &new_goal
+        <<: *pictured
+        steps: 102_400
+        epsilon_final: 0.5
+        q_lambda: 0.3
+        log_points: 1
+      variants:
+        features: &on_features
+          method: "L:S-BP"
+          label: Frozen features
+          laplacian: {objective: rayleigh, freeze: true}
+          init.run: results/gallery/maze-11x13-100-features
+        scratch: {method: "PQN:S", label: From scratch}
+        encoder:
+          method: "PQN:S"
+          label: TD encoder
+          init: {run: results/gallery/maze-11x13-100-agent, part: td}
+        agent: {method: "PQN:S", label: TD agent, init.run: results/gallery/maze-11x13-100-agent}
+      sweep: {lr: [1.5e-3, 5.0e-3, 1.5e-2], epochs: [4, 16]}
 
   # The worked example of docs/own-ideas.md. Its weight is a first guess, and nothing is tuned.
   auxiliary:

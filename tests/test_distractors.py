@@ -12,6 +12,7 @@ from report_studies import make_study, report, run
 from torch import nn
 
 from laprl import ALLO, LaplacianLearner, NoPairsError, Rayleigh, temporal_pairs, transition_pairs
+from laprl.agents.encoders import raw_encoder
 from laprl.agents.optimum import game_value, greedy_policy
 from laprl.envs.atari import Atari, add_noise
 from laprl.envs.grid import GridWorld
@@ -95,6 +96,14 @@ def test_clipped_errors_move_the_duals_no_further():
     objective, errors = ALLO(2, dual_lr=0.5, error_clip=0.1), torch.tensor([[-1, 0], [0.04, 3.0]])
     objective.ascend(errors, errors)
     np.testing.assert_allclose(objective.duals, [[-0.05, 0], [0.02, 0.05]], rtol=1e-6)
+
+
+def test_the_raw_control_is_one_dense_layer_on_centred_pixels():
+    encoder, pictures = raw_encoder((2, 3, 1), 5), torch.randint(256, (4, 2, 3, 1))
+    encoder.recentre(pictures, 1.0)
+    pixels = pictures.flatten(1) / 255
+    assert sum(weights.numel() for weights in encoder.parameters()) == 6 * 5 + 3 * 5
+    torch.testing.assert_close(encoder(pictures), encoder.dense(pixels - pixels.mean(0)))
 
 
 def test_a_games_value_by_hand():

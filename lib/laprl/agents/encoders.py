@@ -1,6 +1,5 @@
 """State encoders, FiLM, and the branch that joins them."""
 
-import math
 from collections.abc import Sequence
 from contextlib import nullcontext
 from itertools import pairwise
@@ -27,17 +26,7 @@ def vector_encoder(inputs: int, widths: Sequence[int]) -> nn.Sequential:
 
 
 def dense_encoder(shape: Sequence[int], width: int, layers: int = 2) -> nn.Module:
-    """Build dense layers, which read a vector or else the raw pixels of a picture."""
-    encoder = vector_encoder(math.prod(shape), [width] * layers)
-    return encoder if len(shape) == 1 else nn.Sequential(Pixels(), encoder)
-
-
-class Pixels(nn.Module):
-    """Flattens pictures. Each is standardised, as a head's Laplacian features are."""
-
-    def forward(self, images: Tensor) -> Tensor:
-        rows = images.flatten(1).float()
-        return functional.layer_norm(rows, rows.shape[1:])
+    return vector_encoder(shape[0], [width] * layers)
 
 
 def default_encoder(
@@ -46,6 +35,13 @@ def default_encoder(
     if len(shape) == 3:
         return ImageEncoder(shape, width, padded)
     return dense_encoder(shape, width, layers)
+
+
+def raw_encoder(shape: Sequence[int], width: int) -> nn.Module:
+    """Build one dense layer on the centred observation: what a head is, without any features."""
+    if len(shape) == 3:
+        return ImageEncoder(shape, width, convolve=False)
+    return dense_encoder(shape, width, layers=1)
 
 
 class ImageEncoder(nn.Module):
@@ -59,12 +55,15 @@ class ImageEncoder(nn.Module):
 
     centre: Tensor
 
-    def __init__(self, shape: Sequence[int], width: int, padded: bool = True) -> None:
+    def __init__(
+        self, shape: Sequence[int], width: int, padded: bool = True, convolve: bool = True
+    ) -> None:
         super().__init__()
         rows, columns, channels = shape
         large = min(rows, columns) >= ATARI_SMALLEST_SIDE
         self.convolutions, self.norms = nn.ModuleList(), nn.ModuleList()
-        for outputs, kernel, stride in ATARI_LAYERS if large else SMALL_IMAGE_LAYERS:
+        layers = ATARI_LAYERS if large else SMALL_IMAGE_LAYERS
+        for outputs, kernel, stride in layers if convolve else ():
             pad = kernel // 2 if padded and not large else 0
             self.convolutions.append(_he(nn.Conv2d(channels, outputs, kernel, stride, pad)))
             self.norms.append(LayerNorm(outputs))

@@ -26,6 +26,7 @@ BUILT_IN = {
         "image": "laprl.agents.encoders:ImageEncoder",
         "picture": "laprl.agents.encoders:PictureEncoder",
         "dense": "laprl.agents.encoders:dense_encoder",
+        "raw": "laprl.agents.encoders:raw_encoder",
         "mlp": "laprl.agents.mlp:relu_encoder",
     },
 }
