@@ -48,7 +48,7 @@ figures: $(READY)
 # The finished runs that the study `transfer` starts from: features that saw no goal, and an agent
 # for another goal. With MAZE=maze-11x13-100, it makes those of `transfer-tuning`.
 MAZE ?= maze-11x13-0
-START = --env grid:$(MAZE) --seed 100 --steps 256000 --set network.encoder=picture \
+START = --env grid:$(MAZE) --seed 102 --steps 256000 --set network.encoder=picture \
 	--set 'world={pictures: true, episode_steps: 250, slip: 0.1}' --set log_points=10
 starts: $(READY)
 	rm -rf results/gallery/$(MAZE)-features results/gallery/$(MAZE)-agent

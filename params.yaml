@@ -22,7 +22,7 @@ executor:
 studies:
   # Both papers' whole experiments, far too short to learn from.
   quick:
-    note: "Quick study: a check of the pipeline, too short to rank methods."
+    note: "Quick study: a check of the pipeline, too short to rank the papers' methods."
     pqn:
       envs: [breakout, pong]
       seeds: [0, 1]
@@ -34,6 +34,22 @@ studies:
         minibatches: 2
         laplacian: {minibatches: 1}
         evaluation: {episodes: 1, epsilon: 0.05, max_steps: 1000, fresh_rollouts: 1}
+      # One pair is long enough to learn: agents that see a room among clutter and noise.
+      variants:
+        learned: &in_a_room
+          method: "L:S-BP"
+          envs: ["grid:room-9x9-0"]
+          preset: maze
+          steps: 51_200
+          num_envs: 128
+          rollout_steps: 4
+          world: {pictures: true, episode_steps: 100, slip: 0.1}
+          network.encoder: picture
+          laplacian: {objective: rayleigh, dim: 8, minibatches: 2}
+          evaluation: {episodes: 20, epsilon: 0}
+        untrained: {<<: *in_a_room, laplacian: {control: whitened, dim: 8}}
+      comparisons:
+        Learned − untrained features: {of: "L:S-BP (learned)", minus: "L:S-BP (untrained)"}
       shapley_episodes: 1
     grid:
       seeds: [0, 1]
@@ -319,7 +335,7 @@ studies:
           {method: "L:S-BP", label: "L, control", laplacian.control: whitened, world.distractors: none}
         Fusion: &f_rayleigh {method: "F:S-BP", label: "F, Rayleigh", laplacian.objective: rayleigh}
         Fusion control: &f_control {method: "F:S-BP", label: "F, control", laplacian.control: whitened}
-      sweep: {lr: [1.5e-3, 5.0e-3, 1.5e-2, 4.5e-2]}
+      sweep: {lr: [1.5e-3, 5.0e-3, 1.5e-2]}
       shapley_episodes: 0
 
   # Each column's step size and epochs for `transfer`, on a maze and a seed that it does not report.

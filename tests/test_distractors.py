@@ -11,7 +11,15 @@ from commands import laprl, refusal, sets, summary
 from report_studies import make_study, report, run
 from torch import nn
 
-from laprl import ALLO, LaplacianLearner, NoPairsError, Rayleigh, temporal_pairs, transition_pairs
+from laprl import (
+    ALLO,
+    LaplacianLearner,
+    NoPairsError,
+    Rayleigh,
+    load_run,
+    temporal_pairs,
+    transition_pairs,
+)
 from laprl.agents.encoders import raw_encoder
 from laprl.agents.optimum import game_value, greedy_policy
 from laprl.envs.atari import Atari, add_noise
@@ -159,6 +167,14 @@ def test_a_td_encoder_is_taken_over_without_its_head_and_its_steps_are_counted(t
     a, b = summary(tmp_path / "a"), summary(tmp_path / "b")
     assert (a["steps_before"], b["steps_before"]) == (1024, 1024 + 2048)
     assert "optimal_share" not in a and 0 < b["optimal_share"] <= 1
+
+
+def test_features_that_settle_stop_moving_and_are_still_measured(tmp_path):
+    settings = PICTURED | {"method": "L:S-BP", "steps": 4096, "laplacian": {"dim": 4}}
+    laprl("train", "pqn", "--out", tmp_path, *sets(settings | {"laplacian.settle": 0.5}))
+    rows = load_run(tmp_path).metrics
+    assert [row["feature_drift"] > 1e-5 for row in rows] == [True, True, False, False]
+    assert rows[2]["graph_term"] != rows[3]["graph_term"]
 
 
 def test_the_steps_that_an_agent_needs_are_read_between_its_budgets(tmp_path):

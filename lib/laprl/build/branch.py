@@ -123,7 +123,7 @@ def watch_branch(
         row["feature_drift"] = feature_drift(rollout.features[0], now)
     with suppress(NoPairsError):
         pairs = rollout_pairs(settings, rollout)
-        if lap.freeze or lap.control != "none" or not learner.updates:
+        if lap.control != "none" or not (learner.lr and learner.updates):
             learner.calibrate(pairs)
         learned = learner.diagnostics() | {"effective_sample_size": pairs.effective_fraction}
         for name in filter(learned.__contains__, ("loss", "grad_norm")):

@@ -98,7 +98,10 @@ def _pqn(settings: PQNSettings) -> Rules:
         yield REWARD_ONLY, "a reward-free run plays at random, and learns no Q"
         yield "laplacian.pretrain_decay", "all its steps are pretraining; did you mean lr_decay?"
         yield "laplacian.pretrain_steps", "all its steps are pretraining; did you mean steps?"
-        yield "laplacian.freeze", "it is for the run that starts from these features"
+        yield (
+            "laplacian.freeze laplacian.settle",
+            "it is for the run that starts from these features",
+        )
     yield from _loss(lap, "laplacian.", "laplacian.lr laplacian.max_grad_norm laplacian.stride")
     if lap.minibatches > 1 or lap.freeze or settings.reward_free or ":" in settings.network.encoder:
         yield "laplacian.stride", "it is for one update a rollout, by an agent's built-in encoder"
@@ -107,6 +110,8 @@ def _pqn(settings: PQNSettings) -> Rules:
     if method.laplacian != "uniform":
         weights = "laplacian.form laplacian.last_ratio laplacian.clip laplacian.self_normalise"
         yield weights, f"{name} has no importance weights; did you mean a UNI method?"
+    if lap.freeze:
+        yield "laplacian.settle", "the branch is frozen from the start"
     if lap.hops == 1:
         yield "laplacian.hop_discount", "there is one hop; did you mean to raise laplacian.hops?"
     if not (lap.wide_start or lap.control == "wide"):

@@ -154,6 +154,8 @@ class Laplacian(Loss):
     pretrain_decay: bool = False
     """The step size falls linearly to zero over those steps."""
     freeze: bool = False
+    settle: Annotated[Fraction, Field(gt=0)] | None = None
+    """The step size falls to zero over this share of the run, and the branch is then frozen."""
     wide_steps: Count = 15_360
     """Uniformly random steps, before and beside the budget, for a wide read-out."""
     whiten: bool | None = None

@@ -18,7 +18,7 @@ from laprl.settings.yaml import read_yaml
 MAX_BYTES = 1_000_000
 
 
-def _listed(value: object) -> object:
+def _listed(value: object) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
@@ -55,6 +55,8 @@ class Column(NamedTuple):
     point: dict[str, Any]
     label: str | None = None
     """The variant's own name for its column."""
+    envs: list[str] = []  # noqa: RUF012
+    """The variant's own environments, in place of the study's."""
 
     def layers(self, experiment: str = "") -> dict[Any, Any]:
         """Return its own settings, by their place in params.yaml."""
@@ -85,6 +87,9 @@ def _shown(value: object) -> str:
 class Swept(Section):
     """A part of a study whose columns are its variants, at every point of its sweep."""
 
+    OWN_KEYS: ClassVar = {"label"}
+    """What a variant can be given, apart from settings."""
+
     settings: Overrides = {}  # noqa: RUF012
     variants: Variants = {}  # noqa: RUF012
     """Each variant adds a column, with settings of its own and, if it likes, a `label`."""
@@ -100,9 +105,10 @@ class Swept(Section):
     def columns(self) -> Iterator[Column]:
         points = [dict(zip(self.sweep, at, strict=True)) for at in product(*self.sweep.values())]
         for variant, given in self.bases():
-            overrides = {key: value for key, value in given.items() if key != "label"}
+            overrides = {key: value for key, value in given.items() if key not in self.OWN_KEYS}
+            envs = [str(name) for name in _listed(given.get("envs"))]
             label = None if given.get("label") is None else str(given["label"])
-            yield from (Column(variant, overrides, point, label) for point in points)
+            yield from (Column(variant, overrides, point, label, envs) for point in points)
 
     @model_validator(mode="after")
     def _labels_are_free(self) -> Self:
@@ -130,6 +136,7 @@ class PQNStudy(Swept):
 
     USUAL: ClassVar = "F:SA-UNI"
     """The method of a variant that names none."""
+    OWN_KEYS: ClassVar = {"label", "envs"}
 
     envs: Annotated[Names, Field(min_length=1)]
     methods: Names = Field(default_factory=lambda: list(METHODS))
@@ -141,6 +148,20 @@ class PQNStudy(Swept):
     def bases(self) -> list[tuple[str, dict[str, Any]]]:
         variants = ((name, {"method": self.USUAL} | given) for name, given in self.variants.items())
         return [*(("", {"method": name}) for name in self.methods), *variants]
+
+    def count(self) -> int:
+        """Count its runs for one seed."""
+        envs = (len(_listed(given.get("envs")) or self.envs) for _, given in self.bases())
+        return sum(envs) * math.prod(map(len, self.sweep.values()))
+
+    def cells(self) -> list[tuple[str, Column]]:
+        """Pair each column with each of its environments, in the order of the environments."""
+        columns = list(self.columns())
+        envs = [
+            *self.envs,
+            *dict.fromkeys(e for c in columns for e in c.envs if e not in self.envs),
+        ]
+        return [(env, c) for env in envs for c in columns if env in (c.envs or self.envs)]
 
     def compared(self) -> dict[str, dict[str, list[str]]]:
         """Return the comparisons for the reports, with each label as the tables spell it."""
@@ -213,7 +234,7 @@ class Study(Section):
 
     def count(self) -> int:
         """Count its training runs, without listing them."""
-        count = sum(len(s.envs) * s.count() * len(s.seeds) for s in self.networks().values())
+        count = sum(s.count() * len(s.seeds) for s in self.networks().values())
         if grid := self.grid:
             experiments = grid.experiments.items()
             count += sum(len(grid.seeds_of(k)) * len(e.maps) * e.count() for k, e in experiments)

@@ -109,7 +109,7 @@ def _pqn_jobs(
             column.method(),
             planner.settle(kind, {"shared": study.settings} | column.layers(), {"env": env}),
         )
-        for env, column in product(study.envs, list(study.columns()))
+        for env, column in study.cells()
     ]
     games = _names([(env, s.env, s.world.layout, str(rules_of_id(env))) for env, _, s in cells])
     for seed, (env, method, base) in product(study.seeds, cells):
