@@ -338,6 +338,49 @@ studies:
       sweep: {lr: [1.5e-3, 5.0e-3, 1.5e-2]}
       shapley_episodes: 0
 
+  # When do learned features beat untrained ones? Each column has its best step size from
+  # `distractors-tuning`. L is L:S-BP and F is F:S-BP, and a control is untrained and whitened.
+  distractors:
+    pqn:
+      envs: ["grid:room-17x17-0", "grid:maze-15x15-0"]
+      methods: []
+      seeds: [0, 1, 2, 3, 4]
+      settings: *pictured
+      variants:
+        PQN: {<<: *pqn, lr: 5.0e-3}
+        Rayleigh: {<<: *l_rayleigh, lr: 5.0e-3}
+        Band: {<<: *l_band, lr: 1.5e-2}
+        ALLO: {<<: *l_allo, lr: 1.5e-2}
+        control: {<<: *l_control, lr: 1.5e-2}
+        raw: {<<: *raw, lr: 5.0e-3}
+        Fusion: {<<: *f_rayleigh, lr: 5.0e-3}
+        Fusion control: {<<: *f_control, lr: 5.0e-3}
+      sweep: {world.distractors: [none, fast, slow]}
+      shapley_episodes: 0
+      comparisons:
+        "None: Rayleigh − control":
+          of: "L, Rayleigh (world.distractors=none)"
+          minus: "L, control (world.distractors=none)"
+        "Fast: Rayleigh − control":
+          of: &fast_rayleigh "L, Rayleigh (world.distractors=fast)"
+          minus: &fast_control "L, control (world.distractors=fast)"
+        "Fast: Rayleigh − raw pixels":
+          {of: *fast_rayleigh, minus: "L, raw pixels (world.distractors=fast)"}
+        "Fast: Rayleigh − PQN": {of: *fast_rayleigh, minus: &fast_pqn "PQN (world.distractors=fast)"}
+        "Fast: ALLO − control": {of: "L, ALLO (world.distractors=fast)", minus: *fast_control}
+        "Fast: Fusion − its control":
+          of: &fast_fusion "F, Rayleigh (world.distractors=fast)"
+          minus: "F, control (world.distractors=fast)"
+        "Fast: Fusion − PQN": {of: *fast_fusion, minus: *fast_pqn}
+        "Slow: Rayleigh − control":
+          of: &slow_features "L, Rayleigh (world.distractors=slow)"
+          minus: &slow_control "L, control (world.distractors=slow)"
+        "Slow − fast, for Rayleigh": {of: *slow_features, minus: *fast_rayleigh}
+        "Slow: Band − control": {of: &slow_band "L, Band (world.distractors=slow)", minus: *slow_control}
+        "Slow: Band − raw pixels": {of: *slow_band, minus: "L, raw pixels (world.distractors=slow)"}
+        "Slow: Band − PQN": {of: *slow_band, minus: &slow_pqn "PQN (world.distractors=slow)"}
+        "Slow: Fusion − PQN": {of: "F, Rayleigh (world.distractors=slow)", minus: *slow_pqn}
+
   # Each column's step size and epochs for `transfer`, on a maze and a seed that it does not report.
   # Run `make starts MAZE=maze-11x13-100` first.
   transfer-tuning:
@@ -364,6 +407,35 @@ studies:
           init: {run: results/gallery/maze-11x13-100-agent, part: td}
         agent: {method: "PQN:S", label: TD agent, init.run: results/gallery/maze-11x13-100-agent}
       sweep: {lr: [1.5e-3, 5.0e-3, 1.5e-2], epochs: [4, 16]}
+
+  # Laplacian-only agents on real Atari. "Online" features learn for the whole run, as in Vijayan et
+  # al. The other learned ones settle at 40% of it. The step sizes are the preset's.
+  atari:
+    pqn:
+      envs: [pong, breakout, kung_fu_master]
+      methods: ["PQN:S"]
+      seeds: [0, 1, 2]
+      settings:
+        steps: 1_024_000
+        rollout_steps: 32
+        epsilon_final: 0.01
+        epsilon_fraction: 0.3
+        log_points: 25
+      variants:
+        ALLO, online: {method: "L:S-BP", laplacian.settle: null}
+        ALLO, settled: {method: "L:S-BP"}
+        Rayleigh, settled: {method: "L:S-BP", laplacian.objective: rayleigh}
+        Band, settled: {method: "L:S-BP", laplacian.objective: band}
+        control:
+          {method: "L:S-BP", laplacian: {control: whitened, pretrain_steps: 51_200, freeze: true}}
+      comparisons:
+        "ALLO, online − random play": {of: &allo_online "L:S-BP (ALLO, online)"}
+        "ALLO, online − PQN:S": {of: *allo_online, minus: "PQN:S"}
+        "ALLO, online − control": {of: *allo_online, minus: &frozen_control "L:S-BP (control)"}
+        "ALLO: settled − online": {of: "L:S-BP (ALLO, settled)", minus: *allo_online}
+        "ALLO, settled − control": {of: "L:S-BP (ALLO, settled)", minus: *frozen_control}
+        "Rayleigh − control": {of: "L:S-BP (Rayleigh, settled)", minus: *frozen_control}
+        "Band − control": {of: "L:S-BP (Band, settled)", minus: *frozen_control}
 
   # The worked example of docs/own-ideas.md. Its weight is a first guess, and nothing is tuned.
   auxiliary:

@@ -100,7 +100,7 @@ def _pqn(settings: PQNSettings) -> Rules:
         yield "laplacian.pretrain_steps", "all its steps are pretraining; did you mean steps?"
         yield (
             "laplacian.freeze laplacian.settle",
-            "it is for the run that starts from these features",
+            "it is for an agent that reads these features",
         )
     yield from _loss(lap, "laplacian.", "laplacian.lr laplacian.max_grad_norm laplacian.stride")
     if lap.minibatches > 1 or lap.freeze or settings.reward_free or ":" in settings.network.encoder:
