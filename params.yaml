@@ -353,8 +353,8 @@ studies:
         ALLO: {<<: *l_allo, lr: 1.5e-2}
         control: {<<: *l_control, lr: 1.5e-2}
         raw: {<<: *raw, lr: 5.0e-3}
-        Fusion: {<<: *f_rayleigh, lr: 5.0e-3}
-        Fusion control: {<<: *f_control, lr: 5.0e-3}
+        Fusion: {<<: *f_rayleigh, lr: 1.5e-2}
+        Fusion control: {<<: *f_control, lr: 1.5e-2}
       sweep: {world.distractors: [none, fast, slow]}
       shapley_episodes: 0
       comparisons:
@@ -400,6 +400,10 @@ studies:
           label: Frozen features
           laplacian: {objective: rayleigh, freeze: true}
           init.run: results/gallery/maze-11x13-100-features
+        control: &on_control
+          method: "L:S-BP"
+          label: Frozen control
+          laplacian: {control: whitened, pretrain_steps: 20_480, freeze: true}
         scratch: {method: "PQN:S", label: From scratch}
         encoder:
           method: "PQN:S"
@@ -407,6 +411,31 @@ studies:
           init: {run: results/gallery/maze-11x13-100-agent, part: td}
         agent: {method: "PQN:S", label: TD agent, init.run: results/gallery/maze-11x13-100-agent}
       sweep: {lr: [1.5e-3, 5.0e-3, 1.5e-2], epochs: [4, 16]}
+
+  # Do features that were learned once, without reward, speed up new goals? Each seed has its own
+  # goal, and each column its best settings from `transfer-tuning`. `make starts` made the two runs
+  # in results/gallery.
+  transfer:
+    pqn:
+      envs: ["grid:maze-11x13-0"]
+      methods: []
+      seeds: [0, 1, 2, 3, 4]
+      settings: {<<: *new_goal, epochs: 16}
+      variants:
+        features: {<<: *on_features, lr: 1.5e-2, init.run: results/gallery/maze-11x13-0-features}
+        control: {<<: *on_control, lr: 1.5e-2}
+        scratch: {method: "PQN:S", label: From scratch, lr: 1.5e-3}
+        encoder:
+          method: "PQN:S"
+          label: TD encoder
+          lr: 1.5e-3
+          init: {run: results/gallery/maze-11x13-0-agent, part: td}
+      sweep: {steps: [12_800, 25_600, 51_200, 102_400, 204_800]}
+      comparisons:
+        "Features − scratch, at 51k steps":
+          {of: &at_51k Frozen features (steps=51200), minus: From scratch (steps=51200)}
+        "Features − TD encoder, at 51k steps": {of: *at_51k, minus: TD encoder (steps=51200)}
+        "Features − control, at 51k steps": {of: *at_51k, minus: Frozen control (steps=51200)}
 
   # Laplacian-only agents on real Atari. "Online" features learn for the whole run, as in Vijayan et
   # al. The other learned ones settle at 40% of it. The step sizes are the preset's.
