@@ -423,7 +423,7 @@ studies:
       settings: {<<: *new_goal, epochs: 16}
       variants:
         features: {<<: *on_features, lr: 1.5e-2, init.run: results/gallery/maze-11x13-0-features}
-        control: {<<: *on_control, lr: 1.5e-2}
+        control: {<<: *on_control, lr: 5.0e-3, epochs: 4}
         scratch: {method: "PQN:S", label: From scratch, lr: 1.5e-3}
         encoder:
           method: "PQN:S"
