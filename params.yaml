@@ -451,10 +451,10 @@ studies:
         epsilon_fraction: 0.3
         log_points: 25
       variants:
-        ALLO, online: {method: "L:S-BP", laplacian.settle: null}
-        ALLO, settled: {method: "L:S-BP"}
-        Rayleigh, settled: {method: "L:S-BP", laplacian.objective: rayleigh}
-        Band, settled: {method: "L:S-BP", laplacian.objective: band}
+        ALLO, online: {method: "L:S-BP"}
+        ALLO, settled: &settled {method: "L:S-BP", laplacian.settle: 0.4}
+        Rayleigh, settled: {<<: *settled, laplacian.objective: rayleigh}
+        Band, settled: {<<: *settled, laplacian.objective: band}
         control:
           {method: "L:S-BP", laplacian: {control: whitened, pretrain_steps: 51_200, freeze: true}}
       comparisons:

@@ -43,7 +43,6 @@ LOG_EVERY = 10
 PAPER = {"env": "pong", "preset": "paper"}
 MINATAR = {"env": "minatar:breakout", "preset": "minatar"}
 ALONE = {"env": "pong", "preset": "small", "method": "L:S-BP", "rollout_steps": 32}
-ALONE |= {"laplacian.settle": None}  # The branch learns in every rollout.
 PICTURES = {"env": "grid:room-15x15-100", "method": "L:S-BP", "network.encoder": "picture"}
 PICTURES |= {"world.pictures": True, "laplacian.dim": 16}  # type: ignore[dict-item]
 BRANCHES = {
@@ -81,8 +80,6 @@ def pqn_loop(
     settings = layer(LOOP_ONLY, settings)
     steps = rollouts * settle("pqn", settings, "")[0].rollout_size
     settings |= {"steps": steps, "log_points": max(rollouts // LOG_EVERY, 1)}
-    if checkout:  # It may not know this setting.
-        settings.get("laplacian", {}).pop("settle", None)
     flags = [f"--{name}={settings.pop(name)}" for name in ("env", "method")]
     command = [sys.executable, "-m", "laprl", "train", "pqn", "--study=bench", "--out=run", *flags]
     environment = os.environ | (

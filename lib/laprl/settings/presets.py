@@ -29,12 +29,11 @@ SMALL_ATARI: dict[str, Any] = {
 
 # With no TD branch, the head must find the ball among the Laplacian features, and keep up as they
 # move. So there are more of them, they move slowly, and the head, which is cheap, trains harder.
-# Even that drift keeps it from playing precisely, so the features settle early.
 SMALL_LAPLACIAN_ONLY: dict[str, Any] = {
     "epochs": 8,
     "minibatches": 4,
     "lr": 1e-3,
-    "laplacian": {"dim": 256, "lr": 3e-5, "minibatches": 1, "settle": 0.4},
+    "laplacian": {"dim": 256, "lr": 3e-5, "minibatches": 1},
 }
 
 # For the same CPU time, ALLO learns as well from a quarter of the frames. Rayleigh does not.
