@@ -349,6 +349,13 @@ studies:
       variants:
         PQN: {<<: *pqn, lr: 5.0e-3}
         Rayleigh: {<<: *l_rayleigh, lr: 5.0e-3}
+        # This column was added to explain the first results in the maze, and was not tuned apart.
+        settled:
+          <<: *l_rayleigh
+          label: "L, Rayleigh, settled"
+          envs: ["grid:maze-15x15-0"]
+          lr: 5.0e-3
+          laplacian.settle: 0.4
         Band: {<<: *l_band, lr: 1.5e-2}
         ALLO: {<<: *l_allo, lr: 1.5e-2}
         control: {<<: *l_control, lr: 1.5e-2}
@@ -359,14 +366,18 @@ studies:
       shapley_episodes: 0
       comparisons:
         "None: Rayleigh − control":
-          of: "L, Rayleigh (world.distractors=none)"
+          of: &plain_rayleigh "L, Rayleigh (world.distractors=none)"
           minus: "L, control (world.distractors=none)"
+        "None: settled − online":
+          {of: "L, Rayleigh, settled (world.distractors=none)", minus: *plain_rayleigh}
         "Fast: Rayleigh − control":
           of: &fast_rayleigh "L, Rayleigh (world.distractors=fast)"
           minus: &fast_control "L, control (world.distractors=fast)"
         "Fast: Rayleigh − raw pixels":
           {of: *fast_rayleigh, minus: "L, raw pixels (world.distractors=fast)"}
         "Fast: Rayleigh − PQN": {of: *fast_rayleigh, minus: &fast_pqn "PQN (world.distractors=fast)"}
+        "Fast: settled − online":
+          {of: "L, Rayleigh, settled (world.distractors=fast)", minus: *fast_rayleigh}
         "Fast: ALLO − control": {of: "L, ALLO (world.distractors=fast)", minus: *fast_control}
         "Fast: Fusion − its control":
           of: &fast_fusion "F, Rayleigh (world.distractors=fast)"

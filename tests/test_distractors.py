@@ -27,6 +27,8 @@ from laprl.envs.grid import GridWorld
 from laprl.envs.grid_batch import GridBatch
 from laprl.envs.pictures import Camera
 from laprl.laplacian.band import Band
+from laprl.studies.params import Study
+from laprl.studies.plan import plan
 
 PICTURED = {"env": "grid:maze-5x7-0", "world.pictures": True, "network.encoder": "picture"}
 PICTURED |= {"steps": 2048, "evaluation": {"episodes": 1, "max_steps": 25}}
@@ -175,6 +177,19 @@ def test_features_that_settle_stop_moving_and_are_still_measured(tmp_path):
     rows = load_run(tmp_path).metrics
     assert [row["feature_drift"] > 1e-5 for row in rows] == [True, True, False, False]
     assert rows[2]["graph_term"] != rows[3]["graph_term"]
+
+
+def test_a_variant_plays_its_own_environments_alone(elsewhere):
+    variants = {"far": {"method": "PQN:SA", "envs": ["grid:GridMaze-9", "grid:GridRoom-4"]}}
+    section = {"envs": ["grid:GridRoom-4", "CartPole-v1"], "methods": ["PQN:S"], "seeds": [0]}
+    study = Study.parse({"pqn": section | {"variants": variants}})
+    assert study.count() == 4
+    assert [job.label.removesuffix(", seed 0") for job in plan("mine", study)] == [
+        "PQN:S on grid:GridRoom-4",
+        "PQN:SA (far) on grid:GridRoom-4",
+        "PQN:S on CartPole-v1",
+        "PQN:SA (far) on grid:GridMaze-9",
+    ]
 
 
 def test_the_steps_that_an_agent_needs_are_read_between_its_budgets(tmp_path):
