@@ -441,7 +441,7 @@ studies:
           label: TD encoder
           lr: 1.5e-3
           init: {run: results/gallery/maze-11x13-0-agent, part: td}
-      sweep: {steps: [12_800, 25_600, 51_200, 102_400, 204_800]}
+      sweep: {steps: [12_800, 25_600, 51_200, 102_400]}
       comparisons:
         "Features − scratch, at 51k steps":
           {of: &at_51k Frozen features (steps=51200), minus: From scratch (steps=51200)}
