@@ -150,7 +150,7 @@ def test_a_damaged_table_is_named_before_any_work():
 def test_a_pattern_takes_whole_words_where_it_can():
     jobs = plan(*read_params(project.params_file()).find("quick"))
     assert {job.keys["method"] for job in matching(jobs, "pqn:s")} == {"PQN:S"}
-    assert {job.keys["method"] for job in matching(jobs, "L:*-BP")} == {"L:S-BP", "L:SA-BP"}
+    assert {job.keys["method"] for job in matching(jobs, "F:*-BP")} == {"F:S-BP", "F:SA-BP"}
     assert {job.keys["game"] for job in matching(jobs, "break")} == {"breakout"}
     swept = [replace(jobs[0], label=f"e: encoder.hidden={h} on a?, seed 0") for h in ([32], [3])]
     assert [matching(swept, job.label) for job in swept] == [swept[:1], swept[1:]]
