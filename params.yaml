@@ -186,22 +186,6 @@ studies:
       settings: {preset: small, steps: 200_000, evaluation: {max_steps: 2000}}
       shapley_episodes: 5
 
-  # Do they master a game? Use precision float32 on a CPU without bfloat16 instructions.
-  pong:
-    note: "One seed: this shows that both agents learn, and cannot rank them."
-    pqn:
-      envs: [pong]
-      methods: ["PQN:S", "F:SA-UNI"]
-      seeds: [0]
-      settings:
-        preset: small
-        steps: 2_000_000
-        rollout_steps: 32
-        epsilon_final: 0.01
-        precision: bfloat16
-        laplacian: {dim: 512, minibatches: 1} # as wide as the TD branch, with one update a rollout
-      shapley_episodes: 5
-
   # Does the Laplacian recipe of the preset `paper` learn in its 12,207 updates? Play is random.
   recipe:
     note: "Each branch is first trained or whitened on random play, for 50M steps with ALLO."
@@ -466,7 +450,7 @@ studies:
         ALLO, settled: &settled {method: "L:S-BP", laplacian.settle: 0.4}
         Rayleigh, settled: {<<: *settled, laplacian.objective: rayleigh}
         Band, settled: {<<: *settled, laplacian.objective: band}
-        control:
+        control: &atari_control
           {method: "L:S-BP", laplacian: {control: whitened, pretrain_steps: 51_200, freeze: true}}
       comparisons:
         "ALLO, online − random play": {of: &allo_online "L:S-BP (ALLO, online)"}
@@ -476,6 +460,41 @@ studies:
         "ALLO, settled − control": {of: "L:S-BP (ALLO, settled)", minus: *frozen_control}
         "Rayleigh − control": {of: "L:S-BP (Rayleigh, settled)", minus: *frozen_control}
         "Band − control": {of: "L:S-BP (Band, settled)", minus: *frozen_control}
+
+  # Do the agents master Pong, and do their controls? As in Vijayan et al., Fusion's Laplacian branch
+  # is as wide as its TD branch.
+  pong:
+    note: "One seed: this shows which agents learn, and cannot rank them."
+    pqn:
+      envs: [pong]
+      methods: ["PQN:S", "F:SA-UNI"]
+      seeds: [0]
+      settings: &wide_fusion
+        steps: 2_000_000
+        rollout_steps: 32
+        epsilon_final: 0.01
+        laplacian: {dim: 512, minibatches: 1}
+      variants:
+        ALLO: {method: "L:S-BP", laplacian.dim: 256}
+        control: {<<: *atari_control, laplacian.dim: 256}
+        with control: &with_control {method: "F:SA-UNI", laplacian.control: whitened}
+      shapley_episodes: 5
+
+  # Does Fusion rely more on its Laplacian branch than on its TD branch in these three games, and
+  # more than it would on an untrained one? The mean absolute Shapley values decide.
+  fusion:
+    note: "One seed, with 0.6% of the published steps."
+    pqn:
+      envs: [skiing, tutankham, bowling]
+      methods: ["F:SA-UNI"]
+      seeds: [0]
+      settings:
+        <<: *wide_fusion
+        steps: 307_200
+        log_points: 25
+        evaluation: {episodes: 5, max_steps: 5000}
+      variants: {with control: *with_control}
+      shapley_episodes: 5
 
   # The worked example of docs/own-ideas.md. Its weight is a first guess, and nothing is tuned.
   auxiliary:
