@@ -164,8 +164,8 @@ studies:
         updates: *updates
         buffer: *buffer
 
-  # The ten methods at the smallest size at which they learn. As in `pong`, use precision float32
-  # on a CPU without bfloat16 instructions.
+  # The ten methods on real Atari, at the smallest size at which they learn. It takes about four
+  # hours of one core. Use precision float32 on a CPU without bfloat16 instructions.
   laptop:
     note: "100k steps is 0.2% of PQN's published budget."
     pqn:
@@ -174,16 +174,6 @@ studies:
       settings: {preset: small, steps: 100_352, precision: bfloat16, evaluation: {max_steps: 5000}}
       variants:
         untrained: {method: "L:S-BP", laplacian: {control: untrained}}
-      shapley_episodes: 5
-
-  # Do a TD agent and a Fusion agent learn at all?
-  breakout:
-    note: "One seed: this shows that both agents learn, and cannot rank them."
-    pqn:
-      envs: [breakout]
-      methods: ["PQN:S", "F:SA-UNI"]
-      seeds: [1]
-      settings: {preset: small, steps: 200_000, evaluation: {max_steps: 2000}}
       shapley_episodes: 5
 
   # Does the Laplacian recipe of the preset `paper` learn in its 12,207 updates? Play is random.
@@ -248,8 +238,7 @@ studies:
         "F:SA-UNI − PQN:SA": {of: "F:SA-UNI", minus: "PQN:SA"}
         "F:SA-UNI − PQN:SA-2x": {of: "F:SA-UNI", minus: "PQN:SA-2x"}
 
-  # Laplacian-only agents with fewer and more features, and on features that were learned from
-  # random play and then frozen.
+  # Do more features help a Laplacian-only agent? The preset has d = 128.
   minatar-features:
     pqn:
       envs: ["minatar:breakout", "minatar:space_invaders"]
@@ -258,26 +247,11 @@ studies:
       settings: *tuned
       variants:
         d = 8: {method: "L:S-BP", laplacian.dim: 8}
-        d = 32: {method: "L:S-BP", laplacian.dim: 32}
         whitened, d = 8: {method: "L:S-BP", laplacian: {control: whitened, dim: 8}}
-        whitened, d = 32: {method: "L:S-BP", laplacian: {control: whitened, dim: 32}}
         whitened: {method: "L:S-BP", laplacian: {control: whitened}}
-        Rayleigh, d = 512: # the best pilot
-          <<: &wider {method: "L:S-BP", network.width: 512, laplacian.dim: 512}
-          laplacian: {objective: rayleigh, hops: 1, minibatches: 2, lr: 5.0e-5}
-        whitened, d = 512: {<<: *wider, laplacian: {control: whitened}}
-        frozen: &frozen {method: "L:S-BP", laplacian: {pretrain_steps: 1_024_000, freeze: true}}
-        frozen Rayleigh: {<<: *frozen, laplacian.objective: rayleigh}
-        frozen whitened: {<<: *frozen, laplacian.control: whitened}
       comparisons:
         "d = 128 − d = 8": {of: "L:S-BP", minus: "L:S-BP (d = 8)"}
-        "d = 128 − d = 32": {of: "L:S-BP", minus: "L:S-BP (d = 32)"}
         "Control: d = 128 − d = 8": {of: "L:S-BP (whitened)", minus: "L:S-BP (whitened, d = 8)"}
-        "d = 512: Rayleigh − control":
-          {of: "L:S-BP (Rayleigh, d = 512)", minus: "L:S-BP (whitened, d = 512)"}
-        "Frozen: ALLO − control": {of: "L:S-BP (frozen)", minus: "L:S-BP (frozen whitened)"}
-        "Frozen: Rayleigh − control":
-          {of: "L:S-BP (frozen Rayleigh)", minus: "L:S-BP (frozen whitened)"}
 
   # ALLO's best chance in a pictured room. The first author's later code has the barriers 0.5 and
   # 0.1, and clips the errors that the duals see at 0.1.
@@ -630,12 +604,12 @@ studies:
       seeds: [0, 1, 2]
       settings: *random_play
       variants:
-        Rayleigh: {laplacian: &rayleigh {objective: rayleigh, lr: 1.5e-3}}
-        ALLO: {laplacian: &allo {objective: allo, lr: 5.0e-4}}
+        Rayleigh: {laplacian: {objective: rayleigh, lr: 1.5e-3}}
+        ALLO: {laplacian: {objective: allo, lr: 5.0e-4}}
         AGDO: {laplacian: {objective: agdo, lr: 1.5e-3}}
-        wide: &wide {steps: 512, laplacian: {control: wide, wide_steps: 76_800}}
+        wide: {steps: 512, laplacian: {control: wide, wide_steps: 76_800}}
         # These two need only enough frames for the encoder's centre and the whitening to settle.
-        whitened: &whitened {steps: 7680, laplacian.control: whitened}
+        whitened: {steps: 7680, laplacian.control: whitened}
         untrained: {steps: 7680, laplacian.control: untrained}
     grid:
       seeds: [0, 1, 2, 3, 4]
@@ -656,26 +630,6 @@ studies:
           seeds: [0]
           settings: {dim: 8}
           variants: *from_pictures
-
-  # The Atari half of `pixels` with eight times the features, and with ten times the frames. A
-  # third of each step size shows how far the ones tuned on Boxing suit these games.
-  pixels-larger:
-    features:
-      envs: [breakout, pong]
-      seeds: [0]
-      settings: *random_play
-      variants:
-        Rayleigh, d = 256: {<<: &many {laplacian.dim: 256, laplacian.minibatches: 1}, laplacian: *rayleigh}
-        ALLO, d = 256: {<<: *many, laplacian: *allo}
-        wide, d = 256: {<<: [*many, *wide]}
-        whitened, d = 256: {<<: [*many, *whitened]}
-        Rayleigh, 768k frames: {<<: &long {steps: 768_000}, laplacian: *rayleigh}
-        ALLO, 768k frames: {<<: *long, laplacian: *allo}
-        Rayleigh, smaller step: {laplacian: &slow_rayleigh {objective: rayleigh, lr: 5.0e-4}}
-        ALLO, smaller step: {laplacian: &slow_allo {objective: allo, lr: 1.5e-4}}
-        AGDO, smaller step: {laplacian: {objective: agdo, lr: 5.0e-4}}
-        Rayleigh, d = 256, smaller step: {<<: *many, laplacian: *slow_rayleigh}
-        ALLO, d = 256, smaller step: {<<: *many, laplacian: *slow_allo}
 
   # Do the Laplacian branches of PQN approach the eigenvectors that they aim for?
   # Each variant changes one thing, in F:SA-UNI unless it names a method.

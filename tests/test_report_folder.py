@@ -21,7 +21,7 @@ def files(folder):
 @pytest.fixture
 def studies():
     """The notebooks' default studies, and one of the user's."""
-    names = "laptop", "fast", "pixels", "mine"
+    names = "minatar", "fast", "pixels", "mine"
     study = {"pqn": {"envs": "pong", "seeds": 0, "methods": "PQN:S"}}
     params = {"study": "mine", "studies": dict.fromkeys(names, study)}
     Path("params.yaml").write_text(json.dumps(params))
@@ -42,7 +42,7 @@ def test_a_notebook_refuses_another_studys_folder_and_a_study_without_results(st
 
 def test_the_command_refuses_another_studys_folder(studies):
     before = files("results")
-    for source in (["--study", "laptop"], ["--scores", "results/mine/scores.csv"]):
+    for source in (["--study", "minatar"], ["--scores", "results/mine/scores.csv"]):
         assert "of the study mine" in refusal("report", *source, "--out", "results/mine")
     assert files("results") == before
 
@@ -51,13 +51,13 @@ def test_a_studys_report_is_kept_anywhere_but_in_the_default_folder(studies):
     for out in ("paper", "runs/report"):
         Output(out, "atari", studies["mine"]).file("first.txt", "1")
         Output(out, "atari", studies["mine"]).file("second.txt", "2")
-    for other in (studies["laptop"], None):
+    for other in (studies["minatar"], None):
         with pytest.raises(UserError, match="of the study mine"):
             Output("paper", "atari", other)
     assert len(list(Path("paper").glob("*.txt"))) == 2
 
     Path("runs/report/own.txt").write_text("the user's")
-    output = Output("runs/report", "atari", studies["laptop"])
+    output = Output("runs/report", "atari", studies["minatar"])
     with pytest.raises(UserError, match="is from no report"):
         output.file("own.txt", "the report's")
     assert [path.name for path in Path("runs/report").glob("*.txt")] == ["own.txt"]

@@ -77,9 +77,9 @@ def test_three_partial_launches_give_the_tables_of_one(whole):
 
 
 def test_a_killed_study_leaves_every_committed_row_and_figure():
-    shutil.copytree(ROOT / "results/breakout", "results/breakout")
-    folder = Path("results/breakout")
-    before, launcher = files(folder), start("laprl", "study", "breakout")
+    shutil.copytree(ROOT / "results/pong", "results/pong")
+    folder = Path("results/pong")
+    before, launcher = files(folder), start("laprl", "study", "pong")
     wait_for(lambda: list(folder.rglob("config.json")))
     os.killpg(launcher.pid, signal.SIGKILL)
     launcher.communicate(timeout=120)
