@@ -4,7 +4,7 @@ VENV ?= .venv
 RUN = . "$(VENV)/bin/activate" &&
 READY = $(VENV)/.installed
 
-.PHONY: repro test lint pytest test-lowest test-slurm figures starts tutorials lab bench gpu lock
+.PHONY: repro test lint pytest test-lowest test-slurm figures check starts tutorials lab bench gpu lock
 
 repro: $(READY)
 	@# A ZIP download is no git repository.
@@ -44,6 +44,10 @@ figures: $(READY)
 	$(RUN) for file in results/*/study.json; do \
 		laprl report --study "$$(basename "$$(dirname "$$file")")" || exit; done
 	$(RUN) laprl report --study quick --part theory --out results/theory
+
+# Redraw the committed tables, train a sample of their runs again, and compare.
+check: $(READY)
+	$(RUN) python benchmarks/check.py $(CHECK)
 
 # The finished runs that the study `transfer` starts from: features that saw no goal, and an agent
 # for another goal. With MAZE=maze-11x13-100, it makes those of `transfer-tuning`.

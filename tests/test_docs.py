@@ -12,7 +12,8 @@ from laprl import cli
 from laprl.settings.yaml import read_yaml
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / name for name in ("README.md", "CHANGELOG.md", "results/README.md")]
+PAGES += sorted(ROOT.glob("docs/*.md"))
 
 
 def anchors(page):

@@ -1,0 +1,40 @@
+"""`make check` accepts a run that comes out the same, and refuses one that does not."""
+
+import json
+import runpy
+import shutil
+from pathlib import Path
+
+import pandas as pd
+from commands import TINY_GRID, laprl
+
+from laprl.studies.params import read_params
+from laprl.studies.plan import plan
+
+check = runpy.run_path(str(Path(__file__).parents[1] / "benchmarks/check.py"))
+
+
+def edit(path, column, value):
+    frame = pd.read_csv(path, dtype=str)
+    frame.loc[0, column] = value
+    frame.to_csv(path, index=False)
+
+
+def test_a_retrained_run_differs_in_a_changed_number_alone(elsewhere):
+    settings = {key: value for key, value in TINY_GRID.items() if key != "map"}
+    experiment = {"maps": ["GridMaze-9"], "variants": {"AGDO": {"agent": "uniform"}}}
+    study = {"grid": {"seeds": [0], "settings": settings, "experiments": {"e": experiment}}}
+    Path("params.yaml").write_text(json.dumps({"study": "s", "studies": {"s": study}}))
+    laprl("study", "s")
+    (job,) = plan(*read_params(Path("params.yaml")).find("s"))
+    committed, project = Path("results/s"), elsewhere / "scratch"
+    project.mkdir()
+    shutil.copy("params.yaml", project)
+
+    edit(committed / "grid_runs.csv", "cosine", "5")
+    assert check["retrain"]("s", job, project).agrees is False
+    (found,) = check["differences"](job, committed, project / committed)
+    assert found.startswith("cosine in grid_runs.csv was 5, and is 0.")
+
+    edit(committed / "grid_curves.csv", "subspace", "")
+    assert len(check["differences"](job, committed, project / committed)) == 2

@@ -1,0 +1,85 @@
+"""The README's figures, the list of studies and the gallery agree with what is committed."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from commands import run
+
+from laprl import load_run
+from laprl.build.pqn import make_envs
+
+ROOT = Path(__file__).parents[1]
+RESULTS = ROOT / "results"
+STUDIES = sorted({path.parent.name for path in RESULTS.glob("*/study.json")} - {"quick"})
+
+
+def table(study, name="runs"):
+    return pd.read_csv(RESULTS / study / f"{name}.csv")
+
+
+def shares_of_pqn(column, distractors):
+    """In the room, and then in the maze."""
+    means = table("distractors").groupby(["method", "game"]).score.mean()
+    ours, pqn = (means[f"{name} (world.distractors={distractors})"] for name in (column, "PQN"))
+    return "{:.0%} and {:.0%}".format(*(ours / pqn).sort_index(ascending=False))
+
+
+def coverage(walker):
+    cells = json.loads((RESULTS / "tutorials/eigenoptions.ipynb").read_text())["cells"]
+    outputs = json.dumps([cell.get("outputs") for cell in cells])
+    return float(re.search(rf"\(200, {walker}\) +([\d.]+)", outputs)[1])
+
+
+def test_every_figure_in_the_readmes_findings_comes_from_the_tables():
+    online, pictures = table("generated", "grid_runs"), table("pixels", "grid_runs")
+    pictures = pictures.query("experiment == 'generated' and variant == 'Rayleigh'")
+    pong = table("atari").query("game == 'pong'").groupby("method").score.mean()
+    assert online.train_seconds.max() < 90
+    phrases = [
+        f"reaches {shares_of_pqn('L, Rayleigh', 'fast')} of the usual agent's score",
+        f"is {online.cosine.mean():.2f} while the policy changes, in under 90 s a run",
+        f"under a random policy, it is {pictures.cosine.mean():.3f}",
+        f"learned features scores {pong['L:S-BP (ALLO, online)']:.1f}",
+        f"one on untrained features {pong['L:S-BP (control)']:.1f}",
+        f"covers {coverage('learned options'):.0%} of a four-room map in 200 steps",
+        f"against {coverage('random walk'):.0%} without them",
+        "runs of 50M steps",
+    ]
+    text = (ROOT / "README.md").read_text("utf-8").split("\n## ")[1]
+    for phrase in phrases:
+        assert phrase in text
+        text = text.replace(phrase, "")
+    assert not re.findall(r".{0,20}\d.{0,20}", text)
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_the_list_of_studies_has_each_ones_cost_and_marks_the_stale(study):
+    rows = pd.concat(t for name in ("runs", "grid_runs") if len(t := table(study, name)))
+    mark = " †" if "stale" not in rows or rows.stale.any() else ""
+    seconds = rows.train_seconds.drop_duplicates()  # Two experiments may share a run.
+    line = rf"^\| `{study}`{mark} \|.* \| {len(seconds)} \| {seconds.sum() / 60:.0f} \|$"
+    assert re.search(line, (RESULTS / "README.md").read_text("utf-8"), re.MULTILINE)
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is no git repository")
+def test_git_tracks_the_drawn_files_that_a_page_shows_and_no_others():
+    pages = [ROOT / "README.md", RESULTS / "README.md", *ROOT.glob("docs/*.md")]
+    shown = {
+        (page.parent / name).resolve().relative_to(ROOT.resolve()).as_posix()
+        for page in pages
+        for name in re.findall(r"\]\(([^)]*/(?:figures|tables)/[^)]*)\)", page.read_text("utf-8"))
+    }
+    drawn = run("git", "ls-files", "--cached", "--ignored", "--exclude-standard", cwd=ROOT)
+    assert set(drawn.splitlines()) == shown
+
+
+def test_the_gallerys_maze_features_open_without_trust_and_change_slowly():
+    finished = load_run(RESULTS / "gallery/maze-11x13-0-features")
+    envs = make_envs(finished.settings, 512)
+    before = finished.features(envs.reset(np.arange(512)))
+    after = finished.features(envs.step(np.arange(512) % 4).observation)
+    assert (after - before).square().mean() / (2 * before.square().mean()) < 0.15  # Noise gives 1.
