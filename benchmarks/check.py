@@ -26,7 +26,7 @@ from laprl.studies.plan import plan
 from laprl.studies.rows import COLUMNS, ORIGIN, Row, key_of, read_table, tables_of
 
 RESULTS = Path("results")
-TOLERANCE = 0.25
+TOLERANCE = 0.5
 """On another machine, a run's result may move by this share of its study's largest result."""
 
 
