@@ -83,3 +83,12 @@ def test_the_gallerys_maze_features_open_without_trust_and_change_slowly():
     before = finished.features(envs.reset(np.arange(512)))
     after = finished.features(envs.step(np.arange(512) % 4).observation)
     assert (after - before).square().mean() / (2 * before.square().mean()) < 0.15  # Noise gives 1.
+
+
+def test_the_gallerys_pong_agent_opens_without_trust_and_is_the_one_in_the_table():
+    finished = load_run(RESULTS / "gallery/pong")
+    row = table("pong").set_index("method").loc["L:S-BP (ALLO)"]
+    assert (finished.summary["id"], finished.summary["score"]) == (row["id"], row["score"])
+    assert (
+        finished.play(seed=0, max_steps=700).score > 0
+    )  # Random play is 15 points behind by then.
