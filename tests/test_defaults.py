@@ -160,7 +160,7 @@ def test_a_study_needs_its_starting_run_only_to_train():
     shutil.rmtree("results/s/runs")
     assert "is complete; see" in laprl("study", "s", "--outdated")
     (row,) = pd.read_csv("results/s/runs.csv").itertuples()
-    assert f"torch {torch.__version__}" in row.versions
+    assert f"torch {torch.__version__.partition('+')[0]}" in row.versions
     assert "first holds no finished run" in refusal("study", "s")
 
 

@@ -27,7 +27,8 @@ SCIENCE = {"laplacian", "envs", "agents", "build"}
 SITES = [Path(folder) for folder in (*site.getsitepackages(), site.getusersitepackages())]
 INSTALLED = tuple(f"{folder}/" for folder in (sysconfig.get_path("stdlib"), *SITES))
 BOOKKEEPING = tuple(f"{PACKAGE / folder}/" for folder in ("settings", "runs", "studies", "launch"))
-SYSTEM = re.compile(r"/(proc|sys|dev|etc|usr|run)(/|$)|.*/torchinductor_")
+SYSTEM = re.compile(r"/(proc|sys|dev|etc|usr|run)(/|$)|.*/(torchinductor_|_remote_module_)")
+"""The system's own files, and the code that PyTorch generates in temporary folders."""
 HIDDEN = re.compile(r"(^|/)(\.[^./][^/]*|__pycache__)/")
 EVENTS = {"open", "os.listdir", "os.scandir", "os.mkdir"}
 LISTED = 5
