@@ -92,7 +92,7 @@ class Graph(nn.Module):
         super().__init__()
         with warnings.catch_warnings(action="ignore"):
             program = torch.export.load(path)
-            self.module = program.module()
+            self.module = program.module(check_guards=False)  # They fail in PyTorch 2.9.
         first = program.graph_signature.user_inputs[0]
         rows = next(node for node in program.graph.nodes if node.name == first).meta["val"].shape[0]
         self._fixed_rows = rows if isinstance(rows, int) else None
