@@ -29,6 +29,8 @@ INSTALLED = tuple(f"{folder}/" for folder in (sysconfig.get_path("stdlib"), *SIT
 BOOKKEEPING = tuple(f"{PACKAGE / folder}/" for folder in ("settings", "runs", "studies", "launch"))
 SYSTEM = re.compile(r"/(proc|sys|dev|etc|usr|run)(/|$)|.*/(torchinductor_|_remote_module_)")
 """The system's own files, and the code that PyTorch generates in temporary folders."""
+NO_READERS = re.compile(r"/filelock/|/torch/__init__\.py$")
+"""These touch a project's folder only to lock a file, or to search for CUDA's libraries."""
 HIDDEN = re.compile(r"(^|/)(\.[^./][^/]*|__pycache__)/")
 EVENTS = {"open", "os.listdir", "os.scandir", "os.mkdir"}
 LISTED = 5
@@ -108,7 +110,7 @@ def _is_input(event: str) -> bool:
         if "importlib" in file:
             return event == "open" and file.startswith("<frozen")
         if not file.startswith(("<frozen", INSTALLED[0])) or file.startswith(INSTALLED[1:]):
-            return not (file.startswith(BOOKKEEPING) or "/filelock/" in file)
+            return not (file.startswith(BOOKKEEPING) or NO_READERS.search(file))
         frame = frame.f_back
     return False
 
