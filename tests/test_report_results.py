@@ -54,6 +54,7 @@ def test_runs_of_different_versions_are_said_to_differ_in_those_packages_only(tm
     results = load_results(study=make_study(tmp_path, runs=runs, shapley=shapley))
     said = "Runs differ in versions: torch 2.12.0 and 2.13.0."
     assert said in results.notes()
+    assert sum("not recorded" in note for note in results.notes()) == 1
     assert f"{said} Versions are not recorded for 1 of 4 runs." in results.aggregate_caption()
     assert said in results.caption(results.shapley)
     for alike in (results.scores[1:3], results.scores[3:]):

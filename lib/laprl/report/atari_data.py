@@ -162,8 +162,9 @@ class Results:
         note, missing = self.about.get("note", ""), self.about.get("missing", [])
         notes = origins.notes(self.runs, "method", ["game"], note, missing)
         notes += origins.stale_notes(self.shapley, "method", ["game"], "Shapley values of ")
-        versions = [*self.runs["versions"], *self.shapley.drop_duplicates(RUN)["versions"]]
-        return notes + origins.mixed_versions(pd.Series(versions, dtype=str))
+        versions = [*self.runs["versions"], *self.shapley["versions"]]
+        recorded = [cell for cell in versions if cell]  # The notes above have counted the others.
+        return notes + origins.mixed_versions(pd.Series(recorded, dtype=str))
 
     def notes(self) -> list[str]:
         """List everything that is missing, left out, cut short or corrected, a sentence each."""
