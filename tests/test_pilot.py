@@ -2,10 +2,12 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from commands import laprl
 
+from laprl.launch import progress
 from laprl.settings.stored import differences
 from laprl.studies import pace, project
 from laprl.studies.params import read_params
@@ -72,3 +74,15 @@ def test_a_dry_run_takes_time_and_disk_from_a_trained_pilot():
     assert f"{pace.duration(2.5 * each)} with 4 at a time" in output
     assert "GB for 10 runs" in output
     assert "no pace" not in output
+
+
+def test_the_time_left_allows_for_runs_of_other_lengths(monkeypatch, capsys):
+    """The long run takes 20 minutes, at twice its estimate, so the two short ones will take 4."""
+    kinds = {"long": "pqn", "short": "pqn", "shorter": "pqn", "analysis": "shapley"}
+    jobs = [SimpleNamespace(label=name, folder=Path(name), kind=kinds[name]) for name in kinds]
+    clock = SimpleNamespace(monotonic=lambda: 0)
+    monkeypatch.setattr(progress, "time", clock)
+    display = progress.Display(jobs, {"long": 600, "short": 90, "shorter": 30})
+    clock.monotonic = lambda: 1200
+    display.ended(jobs[0], "done")
+    assert "[1/4 runs, about 4 min left]" in capsys.readouterr().err

@@ -1,6 +1,10 @@
 """Show the progress of a whole study, which is read from the runs' own files."""
 
 import time
+from collections.abc import Mapping
+from math import isclose
+from pathlib import Path
+from statistics import median
 from typing import Self
 
 from rich.console import Console
@@ -16,11 +20,13 @@ LOG_SECONDS = 60
 class Display:
     """Shows a live bar in a terminal, and elsewhere a line for each run and one a minute.
 
-    The time left assumes that the remaining runs are as long as those so far.
+    `seconds` estimates the length of runs, by label. Only the proportions matter, since the time
+    left comes from the pace of this launch.
     """
 
-    def __init__(self, jobs: list[Job]) -> None:
+    def __init__(self, jobs: list[Job], seconds: Mapping[str, float] | None = None) -> None:
         self._said: set[str] = set()
+        self._share = _shares(jobs, seconds or {})
         self._fraction = {job.folder: store.read_progress(job.folder) for job in jobs}
         self._before, self._ended = self._work(), 0
         self._started = self._logged = time.monotonic()
@@ -29,7 +35,7 @@ class Display:
         )
         columns = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
         self._bar = Progress(*columns, console=self._console, disable=not self._console.is_terminal)
-        self._task = self._bar.add_task("starting", total=len(jobs))
+        self._task = self._bar.add_task("starting", total=1)
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -54,7 +60,7 @@ class Display:
             self._fraction[job.folder] = max(known, store.read_progress(job.folder))
         self._bar.update(self._task, completed=self._work(), description=self._status())
         if not self._console.is_terminal and time.monotonic() - self._logged > LOG_SECONDS:
-            self._log(f"{self._work() / len(self._fraction):.0%} of the work is done")
+            self._log(f"{self._work():.0%} of the work is done")
 
     def ended(self, job: Job, state: str) -> None:
         self._fraction[job.folder] = 1.0
@@ -72,11 +78,23 @@ class Display:
         self.say(f"[{self._status()}] {text}")
 
     def _work(self) -> float:
-        return sum(self._fraction.values())
+        return sum(self._share[folder] * done for folder, done in self._fraction.items())
 
     def _status(self) -> str:
         work, status = self._work(), f"{self._ended}/{len(self._fraction)} runs"
-        if work <= self._before or self._ended == len(self._fraction):
+        if work <= self._before or isclose(work, 1):
             return status
         pace = (time.monotonic() - self._started) / (work - self._before)
-        return f"{status}, about {duration(pace * (len(self._fraction) - work))} left"
+        return f"{status}, about {duration(pace * (1 - work))} left"
+
+
+def _shares(jobs: list[Job], seconds: Mapping[str, float]) -> dict[Path, float]:
+    """Give each job's share of the work. A run with no estimate counts as a typical one.
+
+    Shapley analyses are short beside their runs, so they count only if there is nothing else.
+    """
+    typical = median(seconds.values()) if seconds else 1
+    runs = [job for job in jobs if job.kind != "shapley"] or jobs
+    lengths = {job.folder: seconds.get(job.label) or typical for job in runs}
+    total = sum(lengths.values())
+    return {job.folder: lengths.get(job.folder, 0) / total for job in jobs}

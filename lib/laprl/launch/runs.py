@@ -1,6 +1,6 @@
 """Run what a study lacks, and say how it went."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +27,12 @@ def launch(
     logs: Path,
     begin: Callable[[], None] = lambda: None,
     tick: Callable[[], None] = lambda: None,
+    seconds: Mapping[str, float] | None = None,
 ) -> None:
     """Finish the jobs. One failure does not stop the others; all are raised together.
 
     `begin` is called once nothing stands in the way, and `tick` while the jobs run.
+    `seconds` estimates the length of runs, by label, for the display of the time left.
     """
     if not (work := chains(jobs)):
         return
@@ -48,7 +50,7 @@ def launch(
     require_locks(logs if executor.kind == "slurm" else work[0][0].folder)
     begin()
     todo = [job for chain in work for job in chain]
-    with interruptions() as stop, Display(todo) as display:
+    with interruptions() as stop, Display(todo, seconds) as display:
         if executor.kind == "slurm":
             failures = slurm.run_on_slurm(work, executor, logs, display, stop, tick)
         else:

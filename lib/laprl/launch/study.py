@@ -79,7 +79,7 @@ def run_study(
     seconds = pace.seconds(name, todo)
     todo.sort(key=lambda job: -seconds.get(job.label, 0))  # The longest first, where that is known.
     try:
-        launch(todo, executor, project.run_store(name) / "slurm", enter, now_and_then)
+        launch(todo, executor, project.run_store(name) / "slurm", enter, now_and_then, seconds)
     except IncompleteError:
         with suppress(OSError):
             enter()
