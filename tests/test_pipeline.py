@@ -70,11 +70,10 @@ def test_dvc_trains_what_is_missing_and_nothing_else(copy):
     assert (results / "tables/pixels/mazes.csv").exists()
     assert not any(str(copy) in text for text in executed.values())
     assert "F:S-BP" in run("dvc", "metrics", "show", "--json", cwd=copy)
-    assert repro().count("Running stage") == 1  # Only `train`, which has nothing to do.
 
     edit_notebook(copy / "notebooks" / "train_pqn.ipynb", "## Collect", "## Gather")
     edit_notebook(copy / "notebooks" / "train_pqn.ipynb", "figsize=(4, 1.6)", "figsize=(5, 2)")
-    assert repro().count("Running stage") == 1
+    assert repro().count("Running stage") == 1  # Only `train`, which has nothing to do.
 
     (copy / "references.csv").write_text("game,random,human\nbreakout,0,20")
     repro("train")

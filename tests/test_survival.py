@@ -5,6 +5,7 @@ import os
 import random
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import psutil
@@ -42,6 +43,15 @@ def interrupt(command, folder, number, delay=0.0):
     output = launcher.communicate(timeout=60)[0]
     wait_for(lambda: not any(map(alive, kernels)), 10)
     return launcher.returncode, output
+
+
+def stop_early(command, folder):
+    """Leave a checkpoint of three rows or more, without the wait for a launcher of its own."""
+    with ThreadPoolExecutor() as threads:
+        threads.submit(
+            lambda: wait_for(lambda: rows(folder) >= 3) and (folder / store.STOP).touch()
+        )
+        assert "it was stopped" in laprl(*command[1:], status=1)
 
 
 def alive(process):
@@ -86,7 +96,7 @@ def test_two_kills_and_two_signals_change_no_bit(uninterrupted, tmp_path):
 
 def test_a_truncated_checkpoint_or_a_full_disk_is_named_and_loses_little(uninterrupted, tmp_path):
     command, checkpoint = grid(tmp_path, LONG_GRID | OFTEN), tmp_path / store.CHECKPOINT
-    interrupt(command, tmp_path, signal.SIGTERM)
+    stop_early(command, tmp_path)
     checkpoint.write_bytes(checkpoint.read_bytes()[:-100])
     assert f"{checkpoint} is truncated" in laprl(*command[1:], status=1)
     checkpoint.unlink()
@@ -108,7 +118,7 @@ def test_dqn_and_the_episode_buffer_resume_bit_for_bit(tmp_path):
     }
     whole, broken = tmp_path / "whole", tmp_path / "broken"
     laprl(*grid(whole, settings)[1:])
-    interrupt(grid(broken, settings), broken, signal.SIGTERM)
+    stop_early(grid(broken, settings), broken)
     laprl(*grid(broken, settings)[1:])
     assert summary(broken)["resumes"] == 1
     assert_same_run(whole, broken)

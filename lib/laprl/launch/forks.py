@@ -18,7 +18,7 @@ from laprl.runs.job import WAITING
 Result = TypeVar("Result")
 LONGEST_TMPDIR = 60
 """A socket's path has about 100 characters at most."""
-FOR_ALL = ["laprl.launch.warm", "ipykernel.kernelapp", "ipykernel.ipkernel", "ruamel.yaml"]
+FOR_ALL = ["laprl.launch.warm", "ipykernel.kernelapp", "ipykernel.debugger", "ruamel.yaml"]
 FOR_TRAINING = ["torch", "gymnasium", "ale_py.vector_env", "pydantic.main", "matplotlib.pyplot"]
 FOR_TRAINING += ["scipy.sparse.linalg", "scipy.sparse.csgraph", "scipy.ndimage"]
 ENVIRONMENT = {
@@ -26,6 +26,8 @@ ENVIRONMENT = {
     "MPLBACKEND": "module://matplotlib_inline.backend_inline",
     # NumPy's pool would spin against PyTorch's.
     "OPENBLAS_NUM_THREADS": "1",
+    # Every kernel loads a debugger, which would otherwise warn about Python's frozen modules.
+    "PYDEVD_DISABLE_FILE_VALIDATION": "1",
 }
 _starting = Lock()
 
