@@ -207,12 +207,12 @@ studies:
       shapley_episodes: 0
 
   # The ten methods like for like, beside the whitened objective and the untrained control.
-  # Its comparisons decide the verdicts in docs/results.md.
+  # Its comparisons decide the verdicts in docs/results.md. To sharpen them, add seeds or the games
+  # freeway and seaquest: a seed of one game takes about 35 minutes of one core.
   minatar:
     pqn:
-      envs: ["minatar:asterix", "minatar:breakout", "minatar:freeway", "minatar:seaquest",
-             "minatar:space_invaders"]
-      seeds: [0, 1, 2, 3, 4]
+      envs: ["minatar:asterix", "minatar:breakout", "minatar:space_invaders"]
+      seeds: &minatar_seeds [0, 1]
       settings: &tuned {<<: *million, lr: 3.0e-3, evaluation: {max_steps: 5000}}
       variants:
         Rayleigh: {method: "L:S-BP", laplacian.objective: rayleigh}
@@ -243,7 +243,7 @@ studies:
     pqn:
       envs: ["minatar:breakout", "minatar:space_invaders"]
       methods: ["PQN:S", "L:S-BP"]
-      seeds: [0, 1, 2, 3, 4]
+      seeds: *minatar_seeds
       settings: *tuned
       variants:
         d = 8: {method: "L:S-BP", laplacian.dim: 8}
@@ -636,7 +636,8 @@ studies:
   bridge:
     pqn:
       envs: ["grid:GridRoom-4"]
-      seeds: [0, 1, 2, 3, 4]
+      methods: ["PQN:S", "L:S-BP", "L:SA-BP", "L:SA-UNI", "F:S-BP", "F:SA-BP", "F:SA-UNI"]
+      seeds: [0, 1, 2]
       settings: {world: {episode_steps: 250}}
       variants:
         AGDO: {laplacian: {objective: agdo}}
