@@ -47,6 +47,16 @@ def test_a_row_of_an_earlier_release_stalled_if_every_game_was_cut_at_no_points(
         assert list(results.scores.score[:3]) == pytest.approx([-23.8, 0, 5])
 
 
+def test_runs_of_different_hardware_are_counted_where_they_are_shown_together(tmp_path):
+    machines = ["AMD EPYC", "Xeon", "Xeon", ""]
+    runs = [run("A", "pong", seed, 1, hardware=name) for seed, name in enumerate(machines)]
+    results = load_results(study=make_study(tmp_path, runs=runs))
+    said = "Runs differ in hardware: Xeon (2), AMD EPYC (1)."
+    assert said in results.notes()
+    assert said in results.aggregate_caption()
+    assert "hardware" not in results.caption(results.scores[1:])
+
+
 def test_runs_of_different_versions_are_said_to_differ_in_those_packages_only(tmp_path):
     runs = [run("A", "pong", 0, 1, versions=OLD), run("A", "pong", 1, 1, versions=NEW)]
     runs += [run("B", "pong", 0, 1, versions=f"{NEW}; ale-py 0.12.1"), run("C", "pong", 0, 1)]

@@ -1,8 +1,8 @@
 """Say where runs came from, when that should change how their numbers are read.
 
-Runs may be stale, differ in the versions of packages, or be one run under several labels. Each
-function takes rows from `studies.read_runs`. `label` is the column whose values are compared, and
-`within` are the columns that a comparison holds fixed, besides the seed.
+Runs may be stale, differ in their hardware or in the versions of packages, or be one run under
+several labels. Each function takes rows from `studies.read_runs`. `label` is the column whose
+values are compared, and `within` are the columns that a comparison holds fixed, besides the seed.
 """
 
 from collections import defaultdict
@@ -18,8 +18,8 @@ def caption(runs: pd.DataFrame, label: str, within: list[str], note: str, missin
         commits = sorted({commit[:7] for commit in old["commit"] if commit})
         made = f" (commit {', '.join(commits)})" if 0 < len(commits) <= 4 else ""
         said += [f"Stale: {len(old)} of {len(runs)} runs are from earlier code or settings{made}."]
-    said += mixed_versions(runs["versions"]) + shared_runs(runs, label, within)
-    return " ".join(filter(None, said))
+    said += mixed_hardware(runs["hardware"]) + mixed_versions(runs["versions"])
+    return " ".join(filter(None, said + shared_runs(runs, label, within)))
 
 
 def notes(
@@ -28,8 +28,8 @@ def notes(
     """List a study's note, and its runs that are missing, stale, mixed or shared."""
     said = [note] if note else []
     said += [f"Missing, having failed or not yet run: {run}." for run in missing]
-    said += stale_notes(runs, label, within) + mixed_versions(runs["versions"])
-    return said + shared_runs(runs, label, within)
+    said += stale_notes(runs, label, within) + mixed_hardware(runs["hardware"])
+    return said + mixed_versions(runs["versions"]) + shared_runs(runs, label, within)
 
 
 def stale_notes(runs: pd.DataFrame, label: str, within: list[str], subject: str = "") -> list[str]:
@@ -42,6 +42,12 @@ def stale_notes(runs: pd.DataFrame, label: str, within: list[str], subject: str 
         f"Stale: {subject}{name} on {', '.join(reversed(place))}, seed {numbers}."
         for (name, *place), numbers in seeds.items()
     ]
+
+
+def mixed_hardware(cells: pd.Series) -> list[str]:
+    """Count the runs of each processor, since two may take one seed along different paths."""
+    counts = [f"{name} ({count})" for name, count in cells[cells != ""].value_counts().items()]
+    return [f"Runs differ in hardware: {listed(counts, most=4)}."] if counts[1:] else []
 
 
 def mixed_versions(cells: pd.Series) -> list[str]:

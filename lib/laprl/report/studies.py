@@ -11,7 +11,7 @@ from laprl.settings.yaml import read_yaml
 from laprl.text import from_spreadsheet
 
 LABELS = "method", "game", "experiment", "variant", "map"
-ORIGIN = {"id": "", "settings_id": "", "commit": "", "versions": "", "stale": 1}
+ORIGIN = {"id": "", "settings_id": "", "commit": "", "hardware": "", "versions": "", "stale": 1}
 """What a table of runs says of each run's origin, and what to assume where it lacks the column."""
 
 
