@@ -212,13 +212,16 @@ studies:
   minatar:
     pqn:
       envs: ["minatar:asterix", "minatar:breakout", "minatar:space_invaders"]
-      seeds: &minatar_seeds [0, 1]
-      settings: &tuned {<<: *million, lr: 3.0e-3, evaluation: {max_steps: 5000}}
+      seeds: [0, 1]
+      settings: {<<: *million, lr: 3.0e-3, evaluation: {max_steps: 5000}}
       variants:
         Rayleigh: {method: "L:S-BP", laplacian.objective: rayleigh}
         whitened: {method: "L:S-BP", laplacian.control: whitened}
         with Rayleigh: {method: "F:S-BP", laplacian.objective: rayleigh}
         with whitened: {method: "F:S-BP", laplacian.control: whitened}
+        # Do more features help a Laplacian-only agent? The preset has d = 128.
+        d = 8: {method: "L:S-BP", laplacian.dim: 8}
+        whitened, d = 8: {method: "L:S-BP", laplacian: {control: whitened, dim: 8}}
       shapley_episodes: 20
       comparisons:
         "L:S-BP − random play": {of: "L:S-BP"}
@@ -228,6 +231,8 @@ studies:
         Laplacian-only − the rest:
           of: ["L:S-BP", "L:SA-BP", "L:SA-UNI"]
           minus: ["PQN:S", "PQN:S-2x", "PQN:SA", "PQN:SA-2x", "F:S-BP", "F:SA-BP", "F:SA-UNI"]
+        "d = 128 − d = 8": {of: "L:S-BP", minus: "L:S-BP (d = 8)"}
+        "Control: d = 128 − d = 8": {of: "L:S-BP (whitened)", minus: "L:S-BP (whitened, d = 8)"}
         "F:S-BP − PQN:S": {of: "F:S-BP", minus: "PQN:S"}
         "F:S-BP − PQN:S-2x": {of: "F:S-BP", minus: "PQN:S-2x"}
         "F: ALLO − control": {of: "F:S-BP", minus: "F:S-BP (with whitened)"}
@@ -237,21 +242,6 @@ studies:
           minus: ["L:S-BP", "PQN:S", "PQN:S-2x", "F:S-BP"]
         "F:SA-UNI − PQN:SA": {of: "F:SA-UNI", minus: "PQN:SA"}
         "F:SA-UNI − PQN:SA-2x": {of: "F:SA-UNI", minus: "PQN:SA-2x"}
-
-  # Do more features help a Laplacian-only agent? The preset has d = 128.
-  minatar-features:
-    pqn:
-      envs: ["minatar:breakout", "minatar:space_invaders"]
-      methods: ["PQN:S", "L:S-BP"]
-      seeds: *minatar_seeds
-      settings: *tuned
-      variants:
-        d = 8: {method: "L:S-BP", laplacian.dim: 8}
-        whitened, d = 8: {method: "L:S-BP", laplacian: {control: whitened, dim: 8}}
-        whitened: {method: "L:S-BP", laplacian: {control: whitened}}
-      comparisons:
-        "d = 128 − d = 8": {of: "L:S-BP", minus: "L:S-BP (d = 8)"}
-        "Control: d = 128 − d = 8": {of: "L:S-BP (whitened)", minus: "L:S-BP (whitened, d = 8)"}
 
   # ALLO's best chance in a pictured room. The first author's later code has the barriers 0.5 and
   # 0.1, and clips the errors that the duals see at 0.1.
