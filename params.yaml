@@ -208,7 +208,7 @@ studies:
 
   # The ten methods like for like, beside the whitened objective and the untrained control.
   # Its comparisons decide the verdicts in docs/results.md. To sharpen them, add seeds or the games
-  # freeway and seaquest: a seed of one game takes about 35 minutes of one core.
+  # freeway and seaquest: a seed of one game takes about 45 minutes of one core.
   minatar:
     pqn:
       envs: ["minatar:asterix", "minatar:breakout", "minatar:space_invaders"]
@@ -217,7 +217,6 @@ studies:
       variants:
         Rayleigh: {method: "L:S-BP", laplacian.objective: rayleigh}
         whitened: {method: "L:S-BP", laplacian.control: whitened}
-        with Rayleigh: {method: "F:S-BP", laplacian.objective: rayleigh}
         with whitened: {method: "F:S-BP", laplacian.control: whitened}
         # Do more features help a Laplacian-only agent? The preset has d = 128.
         d = 8: {method: "L:S-BP", laplacian.dim: 8}
@@ -236,7 +235,6 @@ studies:
         "F:S-BP − PQN:S": {of: "F:S-BP", minus: "PQN:S"}
         "F:S-BP − PQN:S-2x": {of: "F:S-BP", minus: "PQN:S-2x"}
         "F: ALLO − control": {of: "F:S-BP", minus: "F:S-BP (with whitened)"}
-        "F: Rayleigh − control": {of: "F:S-BP (with Rayleigh)", minus: "F:S-BP (with whitened)"}
         State-actions − states:
           of: ["L:SA-BP", "PQN:SA", "PQN:SA-2x", "F:SA-BP"]
           minus: ["L:S-BP", "PQN:S", "PQN:S-2x", "F:S-BP"]
