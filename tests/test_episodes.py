@@ -144,7 +144,8 @@ def test_a_recorded_minari_data_set_gives_every_step_that_was_taken(tmp_path, mo
 
 
 @pytest.mark.parametrize("objective", [Rayleigh, AGDO])
-@pytest.mark.filterwarnings("error")
+# An earlier test's notebook leaves an event loop, which may be collected during this one.
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 def test_three_calls_give_the_distances_of_a_maze(objective, capsys):
     learner = LaplacianLearner(nn.Embedding(len(CELLS), 5), objective(5))
     learner.fit(episode_pairs(maze_episodes(2000)))

@@ -12,7 +12,8 @@ from laprl import cosine_score
 PAGE = Path(__file__).parents[1] / "docs" / "library.md"
 
 
-@pytest.mark.filterwarnings("error")
+# An earlier test's notebook leaves an event loop, which may be collected during this one.
+@pytest.mark.filterwarnings("error", "ignore::ResourceWarning")
 def test_the_examples_run_and_recover_the_ring(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
