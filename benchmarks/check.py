@@ -109,14 +109,16 @@ def retrain(name: str, job: Job, project: Path) -> Verdict:
     (old,) = rows(folder, listing, job)
     laprl(project, "study", name, "--only", job.label, threads=old["threads"])
     (new,) = rows(project / folder, listing, job)
+    study = [row for (row,) in read_table(folder / f"{listing}.csv").values()]
     result = {"grid": "cosine", "features": "fresh_roughness"}.get(job.kind, "score")
+    if old.get("fresh_roughness") and not any(float(row["score"] or 0) for row in study):
+        result = "fresh_roughness"  # In a world without a goal, every score would agree.
     subject, was, now = f"{name}, {job.label}", float(old[result]), float(new[result])
     if not (found := differences(job, folder, project / folder)):
         return Verdict(subject, True, f"{result} {was:.4g}, and every other number exactly")
     if same_machine(old):
         return Verdict(subject, False, f"{found[0]} ({len(found)} numbers differ)")
 
-    study = [row for (row,) in read_table(folder / f"{listing}.csv").values()]
     place = "map" if job.kind == "grid" else "game"
     peers = [float(row[result]) for row in study if row[place] == old[place] and row[result]]
     allowed = TOLERANCE * max(map(abs, peers))
