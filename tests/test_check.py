@@ -38,3 +38,28 @@ def test_a_retrained_run_differs_in_a_changed_number_alone(elsewhere):
 
     edit(committed / "grid_curves.csv", "subspace", "")
     assert len(check["differences"](job, committed, project / committed)) == 2
+
+
+def test_a_run_from_another_machine_is_judged_by_roughness_where_no_one_scores(elsewhere):
+    settings = {
+        "steps": 1024,
+        "num_envs": 16,
+        "rollout_steps": 8,
+        "world.goal": False,
+        "laplacian.dim": 4,
+        "evaluation": {"episodes": 1, "max_steps": 25, "fresh_rollouts": 1},
+    }
+    runs = {"envs": ["grid:GridMaze-9"], "methods": ["L:S-BP"], "seeds": [0], "settings": settings}
+    Path("params.yaml").write_text(json.dumps({"study": "s", "studies": {"s": {"pqn": runs}}}))
+    laprl("study", "s")
+    (job,) = plan(*read_params(Path("params.yaml")).find("s"))
+    table, project = Path("results/s/runs.csv"), elsewhere / "scratch"
+    project.mkdir()
+    shutil.copy("params.yaml", project)
+    (roughness,) = pd.read_csv(table).fresh_roughness
+
+    edit(table, "fresh_roughness", str(1.2 * roughness))
+    edit(table, "hardware", "another CPU")
+    assert check["retrain"]("s", job, project).agrees is True
+    edit(table, "fresh_roughness", str(3 * roughness))
+    assert check["retrain"]("s", job, project).agrees is False
