@@ -16,8 +16,6 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-import torch
-
 from laprl.build.devices import cores
 from laprl.runs import provenance
 from laprl.studies.jobs import Job
@@ -92,16 +90,10 @@ def differences(job: Job, committed: Path, retrained: Path) -> list[str]:
 
 
 def same_machine(row: Row) -> bool:
-    """Say whether this CPU and these packages round as the ones that made the row.
-
-    A CPU's name may cover several generations, and every committed run had AVX-512.
-    """
+    """Say whether this CPU and these packages round as the ones that made the row."""
     versions = "; ".join(map(" ".join, provenance.versions({}).items()))
-    return (
-        (row["hardware"], row["versions"]) == (provenance.processor(), versions)
-        and int(row["threads"]) <= cores()
-        and torch.backends.cpu.get_cpu_capability() == "AVX512"
-    )
+    alike = (row["hardware"], row["versions"]) == (provenance.processor(), versions)
+    return alike and int(row["threads"]) <= cores()
 
 
 def retrain(name: str, job: Job, project: Path) -> Verdict:

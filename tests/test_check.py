@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pandas as pd
+import torch
 from commands import TINY_GRID, laprl
 
 from laprl.studies.params import read_params
@@ -20,7 +21,7 @@ def edit(path, column, value):
     frame.to_csv(path, index=False)
 
 
-def test_a_retrained_run_differs_in_a_changed_number_alone(elsewhere):
+def test_a_retrained_run_differs_in_a_changed_number_alone(elsewhere, monkeypatch):
     settings = {key: value for key, value in TINY_GRID.items() if key != "map"}
     experiment = {"maps": ["GridMaze-9"], "variants": {"AGDO": {"agent": "uniform"}}}
     study = {"grid": {"seeds": [0], "settings": settings, "experiments": {"e": experiment}}}
@@ -30,6 +31,13 @@ def test_a_retrained_run_differs_in_a_changed_number_alone(elsewhere):
     committed, project = Path("results/s"), elsewhere / "scratch"
     project.mkdir()
     shutil.copy("params.yaml", project)
+
+    (cosine,) = pd.read_csv(committed / "grid_runs.csv").cosine
+    edit(committed / "grid_runs.csv", "cosine", str(cosine + 1e-4))
+    assert check["retrain"]("s", job, project).agrees is False
+    other = "AVX2" if torch.backends.cpu.get_cpu_capability() == "AVX512" else "AVX512"
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: other)
+    assert check["retrain"]("s", job, project).agrees is True  # The same name, and other rounding.
 
     edit(committed / "grid_runs.csv", "cosine", "5")
     assert check["retrain"]("s", job, project).agrees is False

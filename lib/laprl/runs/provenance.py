@@ -60,9 +60,13 @@ def machine(device: Any) -> dict[str, Any]:
 
 
 def processor() -> str:
+    """Name the CPU, and say if it lacks AVX-512, which changes its rounding but not its name."""
+    import torch
+
     info = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    return named[1] if named else platform.machine()
+    lacks = "" if torch.backends.cpu.get_cpu_capability() == "AVX512" else " without AVX-512"
+    return (named[1] if named else platform.machine()) + lacks
 
 
 def _used_by_own_modules() -> list[str]:
