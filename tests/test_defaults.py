@@ -164,6 +164,17 @@ def test_a_study_needs_its_starting_run_only_to_train():
     assert "first holds no finished run" in refusal("study", "s")
 
 
+def test_a_mistyped_starting_run_never_gets_the_results_of_a_run_from_scratch():
+    settings = {key: value for key, value in TINY.items() if key not in ("env", "method")}
+    pqn = {"envs": "CartPole-v1", "methods": "L:S-BP", "seeds": 0, "settings": settings}
+    pqn["variants"] = {"warm": {"method": "L:S-BP", "init.run": "mistyped"}}
+    Path("params.yaml").write_text(json.dumps({"studies": {"s": {"pqn": pqn}}}))
+    assert "mistyped holds no finished run" in refusal("study", "s")
+    laprl("study", "s", "--only", "L:S-BP on")
+    assert pd.read_csv("results/s/runs.csv").method.tolist() == ["L:S-BP"]
+    assert "mistyped holds no finished run" in refusal("study", "s")
+
+
 @pytest.mark.usefixtures("notebooks")
 def test_a_notebook_runs_without_its_metadata_and_is_refused_without_its_tags():
     notebook = json.loads((path := project.notebook("train_grid")).read_text())

@@ -72,7 +72,12 @@ class RunSettings(Schema):
     def identity(self) -> dict[str, Any]:
         """Return the settings that decide the result."""
         values = self.model_dump(mode="json", exclude=self.EXECUTION)
-        values.get("init", {}).pop("run", None)  # The weights count, and not where they are.
+        start = values.get("init", {})
+        # The weights count, and not where they are. If they are missing, their place stands for
+        # them, so that the run is not taken for one that starts from scratch.
+        place = start.pop("run", None)
+        if place is not None and start["weights"] is None:
+            start["weights"] = place
         return values
 
 
