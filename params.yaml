@@ -442,6 +442,23 @@ studies:
         with control: &with_control {method: "F:SA-UNI", laplacian.control: whitened}
       shapley_episodes: 5
 
+  # Does a Laplacian-only agent reach 18 points in Pong if it is given longer? These are two
+  # agents of `pong`, with a larger budget and more evaluation games.
+  pong-long:
+    note: "One seed: this shows how far the agents get, and cannot rank them."
+    pqn:
+      envs: [pong]
+      methods: []
+      seeds: [0]
+      settings:
+        steps: 5_000_000
+        rollout_steps: 32
+        epsilon_final: 0.01
+        evaluation.episodes: 50
+      variants:
+        ALLO: {method: "L:S-BP"}
+        control: *atari_control
+
   # Does Fusion rely more on its Laplacian branch than on its TD branch in these three games, and
   # more than it would on an untrained one? The mean absolute Shapley values decide.
   fusion:
