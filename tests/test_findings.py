@@ -37,14 +37,14 @@ def coverage(walker):
 def test_every_figure_in_the_readmes_findings_comes_from_the_tables():
     online, pictures = table("generated", "grid_runs"), table("pixels", "grid_runs")
     pictures = pictures.query("experiment == 'generated' and variant == 'Rayleigh'")
-    pong = table("atari").query("game == 'pong'").groupby("method").score.mean()
+    pong = table("pong-long").set_index("method").score
     assert online.train_seconds.max() < 90
     phrases = [
         f"reaches {shares_of_pqn('L, Rayleigh', 'fast')} of the usual agent's score",
         f"is {online.cosine.mean():.2f} while the policy changes, in under 90 s a run",
         f"under a random policy, it is {pictures.cosine.mean():.3f}",
-        f"learned features scores {pong['L:S-BP (ALLO, online)']:.1f}",
-        f"one on untrained features {pong['L:S-BP (control)']:.1f}",
+        f"with a score of {pong['L:S-BP (ALLO)']:.1f}",
+        f"one on untrained features scores {pong['L:S-BP (control)']:.1f}",
         f"covers {coverage('learned options'):.0%} of a four-room map in 200 steps",
         f"against {coverage('random walk'):.0%} without them",
         "runs of 50M steps",
