@@ -56,6 +56,24 @@ def test_every_figure_in_the_readmes_findings_comes_from_the_tables():
     assert not re.findall(r".{0,20}\d.{0,20}", text)
 
 
+@pytest.mark.parametrize(
+    ("method", "row"),
+    [
+        ("PQN:S", "PQN:S"),
+        ("L:S-BP (ALLO, online)", "ALLO, online"),
+        ("L:S-BP (Rayleigh, settled)", "Rayleigh, settled"),
+        ("L:S-BP (control)", "The control"),
+    ],
+)
+def test_the_manual_shows_every_seeds_score_on_atari(method, row):
+    page = (ROOT / "docs/when.md").read_text("utf-8").split("\n## On Atari")[1]
+    cells = re.search(rf"^\| {row}[^|]*\|(.*)\|$", page, re.MULTILINE)[1].split("|")
+    runs = table("atari").sort_values("seed")
+    for game, cell in zip(("pong", "breakout", "kung_fu_master"), cells, strict=True):
+        shown = [float(score) for score in cell.replace("−", "-").replace(",", "").split(";")]
+        assert shown == list(runs[(runs.method == method) & (runs.game == game)].score)
+
+
 @pytest.mark.parametrize("study", STUDIES)
 def test_the_list_of_studies_has_each_ones_cost_and_marks_the_stale(study):
     rows = pd.concat(t for name in ("runs", "grid_runs") if len(t := table(study, name)))
