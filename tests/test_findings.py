@@ -74,6 +74,16 @@ def test_the_manual_shows_every_seeds_score_on_atari(method, row):
         assert shown == list(runs[(runs.method == method) & (runs.game == game)].score)
 
 
+def test_the_stated_shares_of_pqns_score_on_atari_come_from_the_table():
+    means = table("atari").pivot_table("score", "method", "game")[["breakout", "kung_fu_master"]]
+    shares = means / means.loc["PQN:S"]
+    verdict = "has {:.0%} of PQN:S's score in Breakout and {:.0%} in KungFuMaster"
+    page = (ROOT / "docs/results.md").read_text("utf-8")
+    assert verdict.format(*shares.loc["L:S-BP (ALLO, online)"]) in page
+    assert "both average under half" in (ROOT / "README.md").read_text("utf-8")
+    assert shares.loc[["L:S-BP (ALLO, online)", "L:S-BP (control)"]].max(axis=None) < 0.5
+
+
 @pytest.mark.parametrize("study", STUDIES)
 def test_the_list_of_studies_has_each_ones_cost_and_marks_the_stale(study):
     rows = pd.concat(t for name in ("runs", "grid_runs") if len(t := table(study, name)))
