@@ -71,7 +71,7 @@ def variant_colours(variants: Iterable[str]) -> dict[str, Any]:
 
 
 def by_family(rows: pd.DataFrame) -> pd.DataFrame:
-    """Sort and escape rows of methods, and add a `family` of at most four, which fits one panel.
+    """Sort and escape rows of methods, and add a `family` of at most five, which fits one panel.
 
     The paper's three families come first. With four methods or fewer, all share a nameless one.
     """
@@ -79,7 +79,7 @@ def by_family(rows: pd.DataFrame) -> pd.DataFrame:
     family = {name: title for title, own in FAMILIES.items() for name in own if name in methods}
     others = [name for name in methods if name not in METHODS]
     for place, name in enumerate(others):
-        family[name] = f"Others {place // 4 + 1}" if others[4:] else "Others"
+        family[name] = f"Others {place // 5 + 1}" if others[5:] else "Others"
     order = pd.DataFrame({"method": list(family), "family": list(family.values())})
     return labelled((order if methods[4:] else order.assign(family="")).merge(rows))
 
