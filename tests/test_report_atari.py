@@ -13,7 +13,7 @@ from PIL import Image
 from report_studies import make_study, report, run, text
 
 from laprl.report.atari_data import load_results
-from laprl.report.style import COLUMN, METHODS, PAGE, method_colours
+from laprl.report.style import COLUMN, METHODS, PAGE, by_family, method_colours
 from laprl.settings.errors import UserError
 
 ODD = r"=_a & 5% $\b$|c"
@@ -166,6 +166,20 @@ def test_a_stall_reaches_no_table_or_headline_as_a_good_score(tmp_path):
     report("atari", "Probability", no_figures, scores=tmp_path / "scores.csv", out=tmp_path / "o")
     assert json.loads((tmp_path / "o/headline_atari.json").read_text()) == {"iqm": {"A": 0}}
     assert "A,optimality_gap,1,1,1\n" in (tmp_path / "o/aggregate.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("methods", "panels"),
+    [
+        (["a", "b", "c", "PQN:S"], {"": ["PQN:S", "a", "b", "c"]}),
+        ([*"abcde", "PQN:S"], {"TD": ["PQN:S"], "Others": [*"abcde"]}),
+        ([*"abcdef"], {"Others 1": [*"abcde"], "Others 2": ["f"]}),
+    ],
+)
+def test_a_panel_holds_up_to_five_methods_and_every_row_is_kept(methods, panels):
+    rows = by_family(pd.DataFrame({"method": methods * 2}))
+    assert rows.groupby("family").method.unique().map(list).to_dict() == panels
+    assert len(rows) == 2 * len(methods)
 
 
 def test_a_lone_file_with_one_seed(tmp_path):
