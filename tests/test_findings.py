@@ -116,8 +116,6 @@ def test_the_gallerys_maze_features_open_without_trust_and_change_slowly():
 
 def test_the_gallerys_pong_agent_opens_without_trust_and_is_the_one_in_the_table():
     finished = load_run(RESULTS / "gallery/pong")
-    row = table("pong").set_index("method").loc["L:S-BP (ALLO)"]
+    row = table("pong-long").set_index("method").loc["L:S-BP (ALLO)"]
     assert (finished.summary["id"], finished.summary["score"]) == (row["id"], row["score"])
-    assert (
-        finished.play(seed=0, max_steps=700).score > 0
-    )  # Random play is 15 points behind by then.
+    assert finished.play(seed=0, max_steps=700).score > 0  # Random play is 15 behind by then.
