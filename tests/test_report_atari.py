@@ -174,6 +174,15 @@ def test_a_stall_reaches_no_table_or_headline_as_a_good_score(tmp_path):
         (["a", "b", "c", "PQN:S"], {"": ["PQN:S", "a", "b", "c"]}),
         ([*"abcde", "PQN:S"], {"TD": ["PQN:S"], "Others": [*"abcde"]}),
         ([*"abcdef"], {"Others 1": [*"abcde"], "Others 2": ["f"]}),
+        (
+            ["F:S-BP (control)", "mine (small)", "L:S-BP (a)", "F:S-BP", "PQN:S"],
+            {
+                "TD": ["PQN:S"],
+                "Laplacian": ["L:S-BP (a)"],
+                "Fusion": ["F:S-BP", "F:S-BP (control)"],
+                "Others": ["mine (small)"],
+            },
+        ),
     ],
 )
 def test_a_panel_holds_up_to_five_methods_and_every_row_is_kept(methods, panels):

@@ -73,13 +73,17 @@ def variant_colours(variants: Iterable[str]) -> dict[str, Any]:
 def by_family(rows: pd.DataFrame) -> pd.DataFrame:
     """Sort and escape rows of methods, and add a `family` of at most five, which fits one panel.
 
-    The paper's three families come first. With four methods or fewer, all share a nameless one.
+    The paper's three families come first, and a variant such as "F:S-BP (control)" joins its
+    method's family. With four methods or fewer, all share a nameless one.
     """
-    methods = list(rows["method"].unique())
-    family = {name: title for title, own in FAMILIES.items() for name in own if name in methods}
-    others = [name for name in methods if name not in METHODS]
-    for place, name in enumerate(others):
-        family[name] = f"Others {place // 5 + 1}" if others[5:] else "Others"
+    present = list(rows["method"].unique())
+    methods = [m for m in METHODS if m in present] + [m for m in present if m not in METHODS]
+    titles = {name: title for title, own in FAMILIES.items() for name in own}
+    family = {}
+    for title in [*FAMILIES, "Others"]:
+        members = [m for m in methods if titles.get(m.partition(" (")[0], "Others") == title]
+        for place, name in enumerate(members):
+            family[name] = f"{title} {place // 5 + 1}" if members[5:] else title
     order = pd.DataFrame({"method": list(family), "family": list(family.values())})
     return labelled((order if methods[4:] else order.assign(family="")).merge(rows))
 
