@@ -85,6 +85,23 @@ def test_the_stated_shares_of_pqns_score_on_atari_come_from_the_table():
     assert shares.loc[["L:S-BP (ALLO, online)", "L:S-BP (control)"]].max(axis=None) < 0.5
 
 
+@pytest.mark.parametrize(
+    ("method", "branch"), [("F:SA-UNI", "ALLO"), ("F:SA-UNI (with control)", "Untrained")]
+)
+def test_the_manuals_tables_of_fusion_in_pong_come_from_the_results(method, branch):
+    row = table("pong").set_index("method").loc[method]
+    shapley = table("pong", "shapley").set_index(["method", "branch"]).mean_abs[method]
+    curve = table("pong", "curves").query("method == @method and game_score > 0")
+    page = (ROOT / "docs/results.md").read_text("utf-8")
+    starts = round(curve.step.min(), -4)
+    assert f"| {method} | {starts:,} | {row.train_score:.1f} | {row.score:.1f} |" in page
+    ranks = f"{row.untrained_rank:.0f}, {row.fresh_rank:.0f}"
+    roughness = f"{row.untrained_roughness:.2f}, {row.fresh_roughness:.2f}"
+    assert (
+        f"| {branch} | {ranks} | {roughness} | {shapley.td:.2g} | {shapley.laplacian:.2g} |" in page
+    )
+
+
 @pytest.mark.parametrize("study", STUDIES)
 def test_the_list_of_studies_has_each_ones_cost_and_marks_the_stale(study):
     rows = pd.concat(t for name in ("runs", "grid_runs") if len(t := table(study, name)))
