@@ -338,6 +338,30 @@ studies:
         "Slow: Band − PQN": {of: *slow_band, minus: &slow_pqn "PQN (world.distractors=slow)"}
         "Slow: Fusion − PQN": {of: "F, Rayleigh (world.distractors=slow)", minus: *slow_pqn}
 
+  # In the maze of `distractors`, Rayleigh's agent trails PQN among fast distractors. Do settling and
+  # a longer budget close that gap? The step sizes are the same, and the mazes and seeds are new.
+  distractors-mazes:
+    pqn:
+      envs: ["grid:maze-15x15-1", "grid:maze-15x15-2"]
+      methods: []
+      seeds: [5, 6, 7, 8, 9]
+      settings: *pictured
+      variants:
+        PQN: {<<: *pqn, lr: 5.0e-3}
+        Rayleigh: {<<: *l_rayleigh, lr: 5.0e-3}
+        settled: {<<: *l_rayleigh, label: "L, Rayleigh, settled", lr: 5.0e-3, laplacian.settle: 0.4}
+        control: {<<: *l_control, lr: 1.5e-2, world.distractors: fast}
+      sweep: {steps: [256_000, 512_000]}
+      comparisons:
+        "256k: Rayleigh − control":
+          {of: &short_rayleigh "L, Rayleigh (steps=256000)", minus: "L, control (steps=256000)"}
+        "256k: Rayleigh − PQN": {of: *short_rayleigh, minus: PQN (steps=256000)}
+        "256k: settled − online": {of: "L, Rayleigh, settled (steps=256000)", minus: *short_rayleigh}
+        "512k: Rayleigh − control":
+          {of: &long_rayleigh "L, Rayleigh (steps=512000)", minus: "L, control (steps=512000)"}
+        "512k: Rayleigh − PQN": {of: *long_rayleigh, minus: PQN (steps=512000)}
+        "512k: settled − online": {of: "L, Rayleigh, settled (steps=512000)", minus: *long_rayleigh}
+
   # Each column's step size and epochs for `transfer`, on a maze and a seed that it does not report.
   # Run `make starts MAZE=maze-11x13-100` first.
   transfer-tuning:
@@ -401,13 +425,13 @@ studies:
       envs: [pong, breakout, kung_fu_master]
       methods: ["PQN:S"]
       seeds: [0, 1, 2]
-      settings:
+      settings: &atari_settings
         steps: 1_024_000
         rollout_steps: 32
         epsilon_final: 0.01
         epsilon_fraction: 0.3
         log_points: 25
-      variants:
+      variants: &atari_variants
         ALLO, online: {method: "L:S-BP"}
         ALLO, settled: &settled {method: "L:S-BP", laplacian.settle: 0.4}
         Rayleigh, settled: {<<: *settled, laplacian.objective: rayleigh}
@@ -422,6 +446,17 @@ studies:
         "ALLO, settled − control": {of: "L:S-BP (ALLO, settled)", minus: *frozen_control}
         "Rayleigh − control": {of: "L:S-BP (Rayleigh, settled)", minus: *frozen_control}
         "Band − control": {of: "L:S-BP (Band, settled)", minus: *frozen_control}
+
+  # Would another step size change what `atari` finds? Every column gets the preset's, and one on
+  # either side of it, with half the budget, in a game and a seed that `atari` does not report.
+  atari-tuning:
+    pqn:
+      envs: [ms_pacman]
+      methods: ["PQN:S"]
+      seeds: [100]
+      settings: {<<: *atari_settings, steps: 512_000, evaluation: {episodes: 30, envs: 30}}
+      variants: *atari_variants
+      sweep: {lr: [1.3e-4, 4.0e-4, 1.2e-3]}
 
   # Do the agents master Pong, and do their controls? As in Vijayan et al., Fusion's Laplacian branch
   # is as wide as its TD branch.
