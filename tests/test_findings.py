@@ -61,6 +61,7 @@ def test_every_figure_in_the_readmes_findings_comes_from_the_tables():
     [
         ("PQN:S", "PQN:S"),
         ("L:S-BP (ALLO, online)", "ALLO, online"),
+        ("L:S-BP (ALLO, settled)", "ALLO, settled"),
         ("L:S-BP (Rayleigh, settled)", "Rayleigh, settled"),
         ("L:S-BP (Band, settled)", "Band, settled"),
         ("L:S-BP (control)", "The control"),
