@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import seaborn as sns
+import seaborn.objects as so
 from matplotlib.colors import to_rgb
+from matplotlib.figure import Figure
 from PIL import Image
 from report_studies import make_study, report, run, text
 
 from laprl.report.atari_data import load_results
-from laprl.report.style import COLUMN, METHODS, PAGE, by_family, method_colours
+from laprl.report.style import COLUMN, METHODS, PAGE, by_family, method_colours, sweep_axis
 from laprl.settings.errors import UserError
 
 ODD = r"=_a & 5% $\b$|c"
@@ -189,6 +191,16 @@ def test_a_panel_holds_up_to_five_methods_and_every_row_is_kept(methods, panels)
     rows = by_family(pd.DataFrame({"method": methods * 2}))
     assert rows.groupby("family").method.unique().map(list).to_dict() == panels
     assert len(rows) == 2 * len(methods)
+
+
+def test_a_sweep_over_long_numbers_has_tick_labels_that_do_not_overlap():
+    rows, scale = sweep_axis(pd.DataFrame({"at": [256_000, 512_000], "value": [1, 2]}))
+    figure = Figure(figsize=(COLUMN, 2))
+    so.Plot(rows, x="at", y="value").add(so.Line()).scale(x=scale).on(figure).plot()
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in figure.axes[0].get_xticklabels()]
+    assert len(boxes) > 2
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
 
 
 def test_a_lone_file_with_one_seed(tmp_path):

@@ -93,4 +93,6 @@ def sweep_axis(rows: pd.DataFrame) -> tuple[pd.DataFrame, Any]:
     if any(isinstance(value, str) for value in rows["at"]):
         return labelled(rows.astype({"at": str})), so.Nominal()
     rows = labelled(rows.astype({"at": float}))
-    return rows, "log" if 0 < 10 * rows["at"].min() <= rows["at"].max() else so.Continuous()
+    if 0 < 10 * rows["at"].min() <= rows["at"].max():
+        return rows, "log"
+    return rows, so.Continuous().tick(upto=3)  # More ticks would overlap if the numbers are long.
