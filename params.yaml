@@ -356,11 +356,18 @@ studies:
         "256k: Rayleigh − control":
           {of: &short_rayleigh "L, Rayleigh (steps=256000)", minus: "L, control (steps=256000)"}
         "256k: Rayleigh − PQN": {of: *short_rayleigh, minus: PQN (steps=256000)}
-        "256k: settled − online": {of: "L, Rayleigh, settled (steps=256000)", minus: *short_rayleigh}
+        "256k: settled − online":
+          {of: &short_settled "L, Rayleigh, settled (steps=256000)", minus: *short_rayleigh}
         "512k: Rayleigh − control":
           {of: &long_rayleigh "L, Rayleigh (steps=512000)", minus: "L, control (steps=512000)"}
         "512k: Rayleigh − PQN": {of: *long_rayleigh, minus: PQN (steps=512000)}
-        "512k: settled − online": {of: "L, Rayleigh, settled (steps=512000)", minus: *long_rayleigh}
+        "512k: settled − online":
+          {of: &long_settled "L, Rayleigh, settled (steps=512000)", minus: *long_rayleigh}
+        # These were added after the runs.
+        "256k: settled − control": {of: *short_settled, minus: "L, control (steps=256000)"}
+        "256k: settled − PQN": {of: *short_settled, minus: PQN (steps=256000)}
+        "512k: settled − control": {of: *long_settled, minus: "L, control (steps=512000)"}
+        "512k: settled − PQN": {of: *long_settled, minus: PQN (steps=512000)}
 
   # Each column's step size and epochs for `transfer`, on a maze and a seed that it does not report.
   # Run `make starts MAZE=maze-11x13-100` first.

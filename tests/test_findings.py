@@ -28,6 +28,14 @@ def shares_of_pqn(column, distractors):
     return "{:.0%} and {:.0%}".format(*(ours / pqn).sort_index(ascending=False))
 
 
+def new_mazes():
+    """The mean scores in the two mazes, and their shares of PQN's, by agent and budget."""
+    runs = table("distractors-mazes")
+    runs["agent"] = runs.method.str.partition(" (")[0]
+    means = runs.pivot_table("score", ["agent", "steps"], "game")
+    return means, means.div(means.loc["PQN"], level="steps")
+
+
 def coverage(walker):
     cells = json.loads((RESULTS / "tutorials/eigenoptions.ipynb").read_text())["cells"]
     outputs = json.dumps([cell.get("outputs") for cell in cells])
@@ -38,9 +46,12 @@ def test_every_figure_in_the_readmes_findings_comes_from_the_tables():
     online, pictures = table("generated", "grid_runs"), table("pixels", "grid_runs")
     pictures = pictures.query("experiment == 'generated' and variant == 'Rayleigh'")
     pong = table("pong-long").set_index("method").score
+    _, shares = new_mazes()
     assert online.train_seconds.max() < 90
     phrases = [
         f"reaches {shares_of_pqn('L, Rayleigh', 'fast')} of the usual agent's score",
+        "reaches only {:.0%} and {:.0%},".format(*shares.loc["L, Rayleigh", 256_000]),
+        "but {:.0%} and {:.0%} if".format(*shares.loc["L, Rayleigh, settled", 256_000]),
         f"is {online.cosine.mean():.2f} while the policy changes, in under 90 s a run",
         f"under a random policy, it is {pictures.cosine.mean():.3f}",
         f"with a score of {pong['L:S-BP (ALLO)']:.1f}",
@@ -54,6 +65,21 @@ def test_every_figure_in_the_readmes_findings_comes_from_the_tables():
         assert phrase in text
         text = text.replace(phrase, "")
     assert not re.findall(r".{0,20}\d.{0,20}", text)
+
+
+def test_the_manuals_account_of_the_new_mazes_comes_from_the_table():
+    page = (ROOT / "docs/when.md").read_text("utf-8")
+    means, shares = new_mazes()
+    assert len(means) == 8
+    for agent, steps in means.index:
+        pairs = zip(means.loc[agent, steps], shares.loc[agent, steps], strict=True)
+        cells = " | ".join(f"{mean:.1f} ({share:.0%})" for mean, share in pairs)
+        assert f"| {agent} | {steps:,} | {cells} |" in page
+    scores = table("distractors-mazes").set_index(["steps", "game", "seed"]).sort_index()
+    settled = scores.score[scores.method.str.startswith("L, Rayleigh, settled (")]
+    online = scores.score[scores.method.str.startswith("L, Rayleigh (")]
+    assert (settled > online).all()
+    assert f"beats the online one in all {len(settled)} pairs" in page
 
 
 @pytest.mark.parametrize(
