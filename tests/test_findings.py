@@ -102,6 +102,17 @@ def test_the_manual_shows_every_seeds_score_on_atari(method, row):
         assert shown == list(runs[(runs.method == method) & (runs.game == game)].score)
 
 
+def test_the_manuals_table_of_step_sizes_on_atari_comes_from_the_results():
+    page = (ROOT / "docs/when.md").read_text("utf-8")
+    runs = table("atari-tuning")
+    named = runs.method.str.extract(r"^(?:L:S-BP \()?(?P<agent>.+?)(?:, | \()lr=(?P<lr>.+)\)$")
+    agents = runs.join(named.astype({"lr": float})).sort_values("lr").groupby("agent")
+    assert len(agents) == 6
+    for agent, rows in agents:
+        cells = " | ".join(f"{r.score:,.0f} ({r.train_score:,.0f})" for r in rows.itertuples())
+        assert f" {agent} | {cells} |" in page
+
+
 def test_the_stated_shares_of_pqns_score_on_atari_come_from_the_table():
     means = table("atari").pivot_table("score", "method", "game")[["breakout", "kung_fu_master"]]
     shares = means / means.loc["PQN:S"]
