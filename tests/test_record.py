@@ -111,6 +111,19 @@ def test_a_module_anywhere_is_recorded_and_what_a_run_writes_is_not(tmp_path_fac
     assert own == {"notebooks/train_grid.ipynb", "src/near.py", os.path.relpath(outside / "far.py")}
 
 
+@pytest.mark.parametrize("project", ["project", ".", "conda/share/project"])
+def test_the_data_of_a_conda_environment_are_no_input(project, elsewhere, monkeypatch):
+    shared = [elsewhere / "conda" / path.name for path in sources.PYTHON_DATA]
+    monkeypatch.setattr(sources, "PYTHON_DATA", shared)
+    recorder = sources.Recorder()
+    recorder.root = elsewhere / project
+    zone, own = elsewhere / "conda/share/zoneinfo/UTC", recorder.root / "prizes.json"
+    recorder.note(own)
+    if not project.startswith("conda"):  # A project that lies there keeps its own files.
+        recorder.note(zone)
+    assert list(recorder.seen) == [own]
+
+
 def test_an_edit_in_the_middle_of_a_study_is_never_passed_off_as_complete():
     rewrite = "open('n.txt').read(); os.system('echo x >> n.txt'); import numpy as np"
     own_notebook("train_grid", "import numpy as np", f"import os; {rewrite}")

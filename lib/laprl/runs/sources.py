@@ -26,6 +26,8 @@ SCIENCE = {"laplacian", "envs", "agents", "build"}
 """The folders of the library that can change a result. Settings count by their values."""
 SITES = [Path(folder) for folder in (*site.getsitepackages(), site.getusersitepackages())]
 INSTALLED = tuple(f"{folder}/" for folder in (sysconfig.get_path("stdlib"), *SITES))
+PYTHON_DATA = [Path(sys.base_prefix, name) for name in ("etc", "fonts", "lib", "share", "ssl")]
+"""A conda environment has system folders of its own, with such things as time zones."""
 BOOKKEEPING = tuple(f"{PACKAGE / folder}/" for folder in ("settings", "runs", "studies", "launch"))
 SYSTEM = re.compile(r"/(proc|sys|dev|etc|usr|run)(/|$)|.*/(torchinductor_|_remote_module_)")
 """The system's own files, and the code that PyTorch generates in temporary folders."""
@@ -93,6 +95,8 @@ class Recorder:
         if path.is_relative_to(PACKAGE):
             return path.suffix == ".py" and path.relative_to(PACKAGE).parts[0] in SCIENCE
         if f"{path}/".startswith(INSTALLED) or self.root is None:
+            return False
+        if any(path.is_relative_to(f) and not self.root.is_relative_to(f) for f in PYTHON_DATA):
             return False
         if path.is_relative_to(self.root):
             return not HIDDEN.search(f"{path.relative_to(self.root).parent}/")
