@@ -35,6 +35,7 @@ from laprl.settings.schema import layer, parse_overrides
 
 PQN_FLOP_A_STEP = 118e6
 """One forward pass to act, and two epochs forward and backward, of the Atari encoder."""
+EMULATOR = "emulator alone, steps/s"
 PARTS = ("emulation", "acting", "td", "laplacian")
 SUITES = ["atari", "minatar", "alone", "pictures", "grid", "busy"]
 LOOP_ONLY = {"evaluation": {"episodes": 1, "max_steps": 25, "fresh_rollouts": 0}}
@@ -124,7 +125,7 @@ def machine() -> dict[str, float]:
     dense, rows = Linear(2048, 2048).requires_grad_(False), torch.randn(2048, 2048)
     emulator, flops = envs.num_envs * calls, 2 * 2048**3 * calls_a_second(lambda: dense(rows))
     return {
-        "emulator alone, steps/s": emulator,
+        EMULATOR: emulator,
         "CPU matrix products, GFLOP/s": flops / 1e9,
         "CPU limit for PQN:S, steps/s": 1 / (1 / emulator + PQN_FLOP_A_STEP / flops),
     }
@@ -195,16 +196,16 @@ def main() -> None:
             loops.append({"suite": suite, "method": name, "with": contender} | measured)
     gpu = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""
     print(f"{provenance.processor()}, {cores()} cores{gpu}", *options.set)
-    for name, value in pd.DataFrame(parts).median().items():
+    alone = pd.DataFrame(parts).median()
+    for name, value in alone.items():
         print(f"{name}: {value:,.2f}")
     if loops:
-        print(
-            pd.DataFrame(loops)
-            .groupby(["suite", "method", "with"], sort=False)
-            .median()
-            .round(1)
-            .to_string()
-        )
+        table = pd.DataFrame(loops)
+        if EMULATOR in alone:
+            table["warm, % of emulator"] = (
+                100 * table.warm[table.suite == "atari"] / alone[EMULATOR]
+            )
+        print(table.groupby(["suite", "method", "with"], sort=False).median().round(1).to_string())
 
 
 if __name__ == "__main__":
