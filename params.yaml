@@ -465,6 +465,23 @@ studies:
       variants: *atari_variants
       sweep: {lr: [1.3e-4, 4.0e-4, 1.2e-3]}
 
+  # Do learned features beat their control once every agent is tuned? This is `atari-tuning` with
+  # new seeds. Each column has the step size that scored best there, over its 80 measured games.
+  atari-tuned:
+    pqn:
+      envs: [ms_pacman]
+      methods: []
+      seeds: [0, 1, 2, 3, 4]
+      settings: {<<: *atari_settings, steps: 512_000, lr: 1.2e-3, evaluation: {episodes: 30, envs: 30}}
+      variants:
+        <<: *atari_variants
+        ALLO, settled: {<<: *settled, lr: 4.0e-4}
+      comparisons:
+        "ALLO, online − control": {of: *allo_online, minus: *frozen_control}
+        "ALLO, settled − control": {of: "L:S-BP (ALLO, settled)", minus: *frozen_control}
+        "Rayleigh − control": {of: "L:S-BP (Rayleigh, settled)", minus: *frozen_control}
+        "Band − control": {of: "L:S-BP (Band, settled)", minus: *frozen_control}
+
   # Do the agents master Pong, and do their controls? As in Vijayan et al., Fusion's Laplacian branch
   # is as wide as its TD branch.
   pong:
