@@ -200,8 +200,6 @@ class Notices(logging.Handler):
 
 def main() -> None:
     logging.getLogger("laprl").handlers = [Notices()]
-    # jsonschema, which papermill loads, would spend seconds building this parser and never use it.
-    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     try:
         app()
     except (UserError, OSError, IncompleteError) as error:
