@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from commands import run
+from scipy.stats import ttest_rel
 
 from laprl import load_run
 from laprl.build.pqn import make_envs
@@ -111,6 +112,21 @@ def test_the_manuals_table_of_step_sizes_on_atari_comes_from_the_results():
     for agent, rows in agents:
         cells = " | ".join(f"{r.score:,.0f} ({r.train_score:,.0f})" for r in rows.itertuples())
         assert f" {agent} | {cells} |" in page
+
+
+def test_the_manuals_table_of_tuned_agents_on_atari_comes_from_the_results():
+    page = (ROOT / "docs/when.md").read_text("utf-8").replace("−", "-")
+    scores = table("atari-tuned").pivot(index="seed", columns="method", values="score")
+    control = scores.pop("L:S-BP (control)")
+    assert scores.shape == (5, 4) and f"| The control | {control.mean():,.0f} |" in page
+    for method, own in scores.items():
+        low, high = ttest_rel(own, control).confidence_interval()
+        difference = f"{(high + low) / 2:+.0f} ± {(high - low) / 2:.0f}"
+        agent, leads = method.removeprefix("L:S-BP (").removesuffix(")"), (own > control).sum()
+        assert f"| {agent} | {own.mean():,.0f} | {difference} | {leads} of 5 |" in page
+        assert low < 0 < high
+    tuning = table("atari-tuning")
+    assert control.min() > tuning[tuning.method.str.contains("control")].score.max()
 
 
 def test_the_stated_shares_of_pqns_score_on_atari_come_from_the_table():
